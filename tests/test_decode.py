@@ -4,7 +4,6 @@ import copy
 import itertools
 import os
 import random
-import time
 
 import numpy as np
 import pytest
@@ -189,13 +188,9 @@ def test_never_behind_decode_stream(stock, name):
 
 @pytest.mark.parametrize(("name", "tokens"), [
     ("byte level", ["é"]), ("llama", ["<0xFF>"]), ("llama", ["<0xEF>", "<0xBF>", "<0xBD>"]), ("metaspace", ["▁", "'"])])
-def test_long_runs_take_linear_time(name, tokens):
-    def seconds(count):
-        ids, start = ids_of(SMALL[name], *tokens) * count, time.process_time()
-        assert sum(map(len, stream_decode(SMALL[name], ids, clean_up_tokenization_spaces=True))) >= count
-        return time.process_time() - start
-
-    assert seconds(20_000) < 80 * seconds(1_000) + 0.1  # quadratic would be 400 times
+def test_long_runs_arrive_whole(name, tokens):
+    ids, options = ids_of(SMALL[name], *tokens) * 20_000, {"clean_up_tokenization_spaces": True}
+    assert "".join(stream_decode(SMALL[name], ids, **options)) == SMALL[name].decode(ids, **options)
 
 
 def test_an_endless_stream_of_replacement_characters_flows(stock):

@@ -87,7 +87,7 @@ def test_unigram_learns_a_common_word_that_never_continues():
     assert train_tokenizer(["the zorb rolls"] * 50, "unigram", 300).tokenize("the zorb") == ["the", "Ġzorb"]
 
 
-@pytest.mark.parametrize("algorithm", ["bpe", "wordpiece"])
+@each_algorithm
 def test_a_generator_and_an_executor_give_the_same_ids(algorithm):
     with ThreadPoolExecutor(2) as pool:
         assert train_tokenizer(iter(TEXTS), algorithm, 800, pool).get_vocab() == trained(algorithm).get_vocab()

@@ -27,8 +27,9 @@ from .support.convert import wrap_hf
 from .support.measuring import Codec, as_codec, as_named
 from .support.patterns import find_all
 from .support.progress import progress
-from .support.training import best_pieces, run_trainer
+from .support.training import run_trainer
 from .support.vocabulary import as_counts, room_left
+from .unigram import learn_scores
 
 # %% ../nbs/06_vocab.ipynb #00d76844
 PATTERN = "|".join([
@@ -50,19 +51,19 @@ def _on_bytes(model: Any) -> Tokenizer:
     return backend
 
 
+def _spelled(counts: Mapping[str, int]) -> dict[str, int]:
+    return {spell(word.encode()): count for word, count in counts.items()}
+
+
 def _train_bpe(counts: Mapping[str, int], size: int, special: list[str]) -> Tokenizer:
-    words = {spell(word.encode()): count for word, count in counts.items()}
     trainer = trainers.BpeTrainer(vocab_size=size, special_tokens=special, initial_alphabet=list(CHAR_TO_BYTE),
                                   show_progress=False)
-    return _on_bytes(run_trainer(models.BPE(), trainer, words))
+    return _on_bytes(run_trainer(models.BPE(), trainer, _spelled(counts)))
 
-# %% ../nbs/06_vocab.ipynb #7b54a31a
+# %% ../nbs/06_vocab.ipynb #013889a6
 def _train_unigram(counts: Mapping[str, int], size: int, special: list[str]) -> Tokenizer:
-    words = Counter({spell(word.encode()): count for word, count in counts.items()})
-    words.update([word + " " for word, count in words.most_common(size) if count > 1])
-    trainer = trainers.UnigramTrainer(vocab_size=size + size // 50, initial_alphabet=list(CHAR_TO_BYTE),  # with spares
-                                      max_piece_length=24, show_progress=False)
-    return _on_bytes(best_pieces(run_trainer(models.Unigram(), trainer, words), size, special))
+    scores = learn_scores(dict.fromkeys(CHAR_TO_BYTE, 1) | _spelled(counts), size - len(special))
+    return _on_bytes(models.Unigram([*((token, 0.0) for token in special), *scores.items()]))
 
 # %% ../nbs/06_vocab.ipynb #5cc0931c
 def _train_wordpiece(counts: Mapping[str, int], size: int, special: list[str]) -> Tokenizer:

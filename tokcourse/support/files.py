@@ -25,7 +25,7 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 def _lines(path: Path, encoding: str) -> Iterator[str]:
     with path.open(encoding=encoding, errors="surrogateescape") as file:
         for number, line in enumerate(file, 1):
-            if bad := _NOT_TEXT.search(line):
+            if ("\0" in line or not line.isascii()) and (bad := _NOT_TEXT.search(line)):  # the quick tests first
                 raise ValueError(
                     f"{path}, line {number}: byte 0x{ord(bad[0]) & 0xFF:02X} is not {encoding.removesuffix('-sig')} "
                     "text. Save the file as UTF-8, or name its encoding, as in encoding='cp1252' or encoding='utf-16'."
@@ -76,18 +76,18 @@ def _jsonl(path: Path, field: str, encoding: str) -> Iterator[str]:
 
 # %% ../../nbs/support/files.ipynb #1dbe510a
 def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return len([cell for cell in row if cell.strip()])
 
 
-def _heading(path: Path, field: str, encoding: str) -> tuple[int, str, list[str]]:
-    "The heading row's line number, its separator and its names."
+def _heading(path: Path, field: str, encoding: str) -> tuple[int, str, str, list[str]]:
+    "The heading row's line number, its text, its separator and its names."
     separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
     above: list[tuple[int, dict[str, list[str]]]] = []
     for number, line in enumerate(islice(_lines(path, encoding), 100), 1):
         readings = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in separators}
         for mark, names in readings.items():
             if _matches(names, field) and all(_filled(rows[mark]) < _filled(names) for _, rows in above):
-                return number, mark, names
+                return number, line, mark, names
         above.append((number, readings))
     widest = [(number, mark, rows[mark]) for mark in separators for number, rows in above[:3]]
     if not any(_filled(names) for *_, names in widest):
@@ -107,10 +107,10 @@ def _quotes_cells(lines: Iterator[str]) -> bool:
 # %% ../../nbs/support/files.ipynb #b0f40fcc
 def _table(path: Path, field: str, encoding: str) -> Iterator[str]:
     csv.field_size_limit(2**31 - 1)  # the default refuses a cell of more than 128 kB
-    top, separator, names = _heading(path, field, encoding)
+    top, heading, separator, names = _heading(path, field, encoding)
     column = _position(names, field, f"{path}, line {top}")
     quoted = separator != "\t" or _quotes_cells(islice(_lines(path, encoding), top, None))
-    spaced = separator + " " in next(islice(_lines(path, encoding), top - 1, None))  # typed as "id, text"
+    spaced = separator + " " in heading  # typed as "id, text"
     rows = csv.reader(islice(_lines(path, encoding), top, None), delimiter=separator, strict=True,
                       skipinitialspace=spaced, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE)
     width, number = max(i for i, name in enumerate(names, 1) if name.strip()), top + 1

@@ -10,7 +10,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models
 
 # %% ../../nbs/support/measuring.ipynb #44f6ab4f
 class Codec(NamedTuple):
@@ -22,12 +22,15 @@ class Codec(NamedTuple):
 
 # %% ../../nbs/support/measuring.ipynb #4a2154b3
 def _from_backend(original: Tokenizer) -> Codec:
-    spec = original.to_str()
-    backend, model = Tokenizer.from_str(spec), json.loads(spec)["model"]
-    backend.no_truncation()
-    backend.no_padding()
+    backend = Tokenizer(model := original.model)  # shares the vocabulary, and neither pads nor truncates
+    for stage in "normalizer", "pre_tokenizer", "decoder":
+        setattr(backend, stage, getattr(original, stage))
+    backend.add_tokens([token for _, token in sorted(original.get_added_tokens_decoder().items())])
     backend.encode_special_tokens = True
-    unk_id = backend.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+    if isinstance(model, models.Unigram):
+        unk_id = json.loads(model.__getstate__())["unk_id"]
+    else:
+        unk_id = backend.token_to_id(model.unk_token) if model.unk_token else None
     return Codec(backend.get_vocab_size(), unk_id,
                  lambda texts: [row.ids for row in backend.encode_batch_fast(texts, add_special_tokens=False)],
                  lambda rows: backend.decode_batch(rows, skip_special_tokens=False))

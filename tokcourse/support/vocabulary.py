@@ -23,6 +23,8 @@ def as_counts(counts: Mapping[str, int]) -> dict[str, int]:
     checked = {as_text(word, "A word"): as_int(count, "A word's count", 0) for word, count in counts.items()}
     if not (words := {word: count for word, count in checked.items() if word and count}):
         raise ValueError("The corpus is empty: there are no words to train on. If it is a generator, is it used up?")
+    if sum(words.values()) * max(map(len, words)) >= 2**60:  # the trainers add them up in 64 bits
+        raise ValueError("The counts must be smaller: divide them all by one number.")
     return words
 
 
