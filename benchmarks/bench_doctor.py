@@ -1,5 +1,6 @@
 """The doctor, which has no peer. It is timed alone, and so is its command."""
 
+import copy
 import subprocess
 import sysconfig
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.harness import Corpora, Result, label, solo, take
 from tokcourse.collate import PadCollator
-from tokcourse.doctor import diagnose, diagnose_files
+from tokcourse.doctor import diagnose, diagnose_files, redo_tokens, restart_rows
 from tokcourse.support.models import load_config, load_tokenizer
 
 NAME = "distilbert/distilgpt2"
@@ -29,7 +30,12 @@ def run(corpora: Corpora) -> Iterator[Result]:
                    partial(diagnose, tokenizer, model, batch, optimizer))
     for part in take(texts, 0.01), texts:
         yield solo("diagnose", label(name, part), partial(diagnose, tokenizer, texts=part))
-    tokenizer.add_tokens([f"term{i}x" for i in range(10_000)])
+    for count in 10, 10_000:
+        tokenizer.add_tokens(terms := [f"term{i}x" for i in range(count)])
+        ids = tokenizer.convert_tokens_to_ids(terms)
+        yield solo("restart_rows", f"{count:,} tokens", partial(restart_rows, tokenizer, model, ids))
+        yield solo("redo_tokens", f"{count:,} tokens, on a copy of the tokenizer",
+                   lambda terms=terms: redo_tokens(copy.deepcopy(tokenizer), model, terms))
     yield solo("diagnose", "10,000 added tokens", partial(diagnose, tokenizer))
     yield solo("diagnose_files", "DistilGPT2", partial(diagnose_files, NAME))
     command = [Path(sysconfig.get_path("scripts"), "tokcourse"), "doctor", NAME]

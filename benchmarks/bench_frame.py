@@ -47,6 +47,9 @@ def run(corpora: Corpora) -> Iterator[Result]:
                 yield race(f"read_texts, {path.suffix}", label(name, texts), partial(ours, path), "pandas",
                            partial(with_pandas, path))
         yield solo("corpora.load", "english", partial(course.load, "english"))
+        yield solo("corpora.split", label(name, texts), partial(course.split, texts))
+        yield solo("corpora.aligned_names", "ten languages", course.aligned_names)
+        yield solo("corpora.medical_task", "the ontology already read", course.medical_task)
         yield solo("tokcourse lab", "start and stop", partial(start_lab, folder / "course"))
     started = solo("tokcourse --help", "a new process", partial(subprocess.check_output, [TOKCOURSE, "--help"]))
     yield Result(started.job, started.data, started.ours, "the limit", 0.3, 1)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import sentencepiece
@@ -36,10 +37,17 @@ def race_training(data: str, texts: list[str], with_sampling: bool) -> Iterator[
     our_cost, their_cost = (sum(len(model.encode(text)) for text in held_out) / size for model in trained)
     yield Result("Unigram.train, held-out cost", data, our_cost, "sentencepiece", their_cost, 1 / 1.01, "tokens a byte")
     if with_sampling:
-        (ours, theirs), part = trained, take(train, 0.1)
-        yield race("Unigram.sample", f"{len(part):,} lines", lambda: [ours.sample(text) for text in part],
-                   "sentencepiece", lambda: [theirs.encode(text, enable_sampling=True, alpha=0.5) for text in part],
-                   lambda a, b: list(map(ours.decode, a)) == theirs.decode(b))
+        (ours, theirs), part = trained, take(train, 1)
+
+        def sample(cold: bool) -> list[list[int]]:
+            if cold:
+                ours.sample("", alpha=1)  # another alpha empties the cache
+            return [ours.sample(text) for text in part]
+
+        for job, cold in ("Unigram.sample", True), ("Unigram.sample, warm cache", False):
+            yield race(job, f"{len(part):,} lines", partial(sample, cold), "sentencepiece",
+                       lambda: [theirs.encode(text, enable_sampling=True, alpha=0.5) for text in part],
+                       lambda a, b: list(map(ours.decode, a)) == theirs.decode(b))
 
 
 def run(corpora: Corpora) -> Iterator[Result]:

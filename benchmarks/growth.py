@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import random
 import resource
+import string
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -23,6 +24,8 @@ from tokcourse.support.models import load_config, load_tokenizer
 Job = Callable[[], Any]
 Case = tuple[str, str, int, Callable[[int], Job]]  # the function, what grows, its usual size, and the job at a size
 GPT2 = "openai-community/gpt2"
+ALPHABETS = {"DNA": "acgt", "base64": string.ascii_letters + string.digits + "+/",
+             "Thai": "".join(map(chr, range(0xE01, 0xE2F))), "Chinese": "".join(map(chr, range(0x4E00, 0x5200)))}
 
 
 def measure(job: Job) -> tuple[float, float]:
@@ -43,7 +46,7 @@ def measure(job: Job) -> tuple[float, float]:
     return results.get()
 
 
-def unspaced(length: int, alphabet: str = "acgt") -> str:
+def unspaced(length: int, alphabet: str) -> str:
     return "".join(random.Random(0).choices(alphabet, k=length))
 
 
@@ -60,13 +63,12 @@ def stream(texts: list[str], megabytes: int) -> Iterator[str]:
 def trainer_cases(name: str, train: Callable[[Any, int], Any], texts: list[str]) -> Iterator[Case]:
     yield name, "MB from a generator", 20, lambda size: partial(train, stream(texts, size), 8000)
     yield name, "tokens in the vocabulary", 1000, lambda size: partial(train, take(texts, 3), size)
-    yield name, "letters of DNA, unspaced", 30_000, lambda size: partial(train, [unspaced(size)], 1000)
+    yield from unspaced_cases(name, 30_000, lambda text: train([text], 3000))
 
 
-def encoder_cases(name: str, tokenizer: Any) -> Iterator[Case]:
-    chinese = "".join(map(chr, range(0x4E00, 0x5200)))
-    yield name, "letters of DNA, unspaced", 100_000, lambda size: partial(tokenizer.encode, unspaced(size))
-    yield name, "Chinese characters, unspaced", 30_000, lambda size: partial(tokenizer.encode, unspaced(size, chinese))
+def unspaced_cases(name: str, usual: int, job: Callable[[str], Any]) -> Iterator[Case]:
+    for script, letters in ALPHABETS.items():
+        yield name, f"characters of {script}", usual, lambda size, abc=letters: partial(job, unspaced(size, abc))
 
 
 def cases() -> Iterator[Case]:
@@ -78,7 +80,7 @@ def cases() -> Iterator[Case]:
         yield from trainer_cases(f"train_tokenizer, {algorithm}",
                                  lambda texts, size, algorithm=algorithm: tc.train_tokenizer(texts, algorithm, size),
                                  texts)
-        yield from encoder_cases(f"{kind.__name__}.encode", kind.from_hf(load_tokenizer(name)))
+        yield from unspaced_cases(f"{kind.__name__}.encode", 100_000, kind.from_hf(load_tokenizer(name)).encode)
 
     model = AutoModel.from_config(load_config(GPT2, n_layer=1))
     letters = unspaced(100_000, "bcdfglmnprstaeiou")
@@ -91,6 +93,9 @@ def cases() -> Iterator[Case]:
     items = [{"input_ids": ids} for ids in gpt2(texts[:3200], truncation=True, max_length=512)["input_ids"]]
     ids, lengths = [i for item in items for i in item["input_ids"]], [len(item["input_ids"]) for item in items]
     yield "stream_decode", "ids", 100_000, lambda size: partial(deque, tc.stream_decode(gpt2, (ids * 9)[:size]), 0)
+    invalid = gpt2.convert_tokens_to_ids(["é"])
+    yield "stream_decode", "invalid bytes", 100_000, lambda size: partial(
+        deque, tc.stream_decode(gpt2, invalid * size), 0)
     yield "PadCollator", "rows", 320, lambda size: partial(tc.PadCollator(gpt2), items[:size])
     yield "PackCollator", "rows", 320, lambda size: partial(tc.PackCollator(gpt2), [[item] for item in items[:size]])
     yield "diagnose", "rows", 320, lambda size: partial(tc.diagnose, gpt2, batch=tc.PadCollator(gpt2)(items[:size]))

@@ -289,3 +289,10 @@ def test_pictures_escape_and_shorten(gpt):
     assert "&lt;|endoftext|&gt;" in view.html and "<|" not in view.html and "100 rows and 500 columns" in view.text
     view = show_padding(batch, "<script>")
     assert "<script>" not in view.html and "40 more rows" in view.text
+
+
+def test_a_pad_value_that_half_precision_cannot_hold_names_its_field(gpt):
+    items = [{"input_ids": [5] * n, "w": torch.ones(n, dtype=torch.float16)} for n in (1, 2)]
+    with pytest.raises(ValueError, match="'w' is torch.float16, which cannot hold"):
+        PadCollator(gpt, per_token={"w": -1e9})(items)
+    assert PadCollator(gpt, per_token={"w": -torch.inf})(items)["w"][0, 1] == -torch.inf

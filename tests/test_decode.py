@@ -220,6 +220,14 @@ def test_the_display_is_escaped_and_shortened():
     assert "<script>" not in html and "more tokens" in html and "more characters" in html
 
 
+def test_remarks_are_shortened_too(fresh):
+    tokenizer = fresh(GPT2)
+    tokenizer.add_tokens(tokens := ["é" * 10_000, *(f"é{i}" for i in range(500))])
+    explanation = explain_decode(tokenizer, tokenizer.convert_tokens_to_ids(tokens))
+    assert len(explanation.remarks) == 501 and "441 more in .remarks" in repr(explanation)
+    assert len(repr(explanation)) < 25_000
+
+
 def test_arrays_and_tensors(stock):
     gpt2 = stock(GPT2)
     ids = gpt2.encode("ok 🦊")

@@ -12,6 +12,7 @@ from tests.common import BERT_CASED, BERT_CHINESE, DISTILBERT, DISTILGPT2, PYTHI
 from tests.doctor_cases import cure, resize, tiny
 from tokcourse.doctor import diagnose, redo_tokens, restart_rows
 from tokcourse.embeddings import fit_embeddings
+from tokcourse.extend import add_tokens
 from tokcourse.support.models import load_model, load_tokenizer, quiet
 
 pytestmark = pytest.mark.slow
@@ -48,7 +49,7 @@ def test_redoing_a_token_keeps_later_markers_and_old_rows(fresh):
     assert tokenizer.decode(tokenizer.encode("Zürich<|dose|>"), skip_special_tokens=True) == "Zürich"
     assert torch.equal(model.get_input_embeddings().weight[:len(old)], old)
     assert not diagnose(tokenizer, model).findings
-    with pytest.raises(ValueError, match="not added tokens.*'dog'"):
+    with pytest.raises(ValueError, match="'dog' is not an added token"):
         redo_tokens(tokenizer, model, ["dog"])
     with pytest.raises(ValueError, match="Id 99999 is not in"):
         restart_rows(tokenizer, model, [99999])
@@ -191,3 +192,27 @@ def test_other_faults_of_texts(fresh):
     text = chat.apply_chat_template([{"role": "user", "content": "Hi"}], tokenize=False)
     cure("start-doubled", "warning", tokenizer=chat, texts=[text])
     assert cure("start-doubled", tokenizer=chat, batch=chat([text]))["batch"]["input_ids"][0, :2].tolist() == [1, 9690]
+
+
+def test_rows_that_are_not_finite(fresh):
+    tokenizer, model = fresh(DISTILBERT), tiny(DISTILBERT)
+    model.get_input_embeddings().weight.data[[7, 2500], 3] = torch.tensor([torch.nan, torch.inf])
+    cure("rows-not-finite", tokenizer=tokenizer, model=model)
+    assert model.get_input_embeddings().weight.isfinite().all()
+
+
+def test_an_unknown_token_that_is_not_in_the_vocabulary(fresh):
+    tokenizer = fresh(DISTILBERT)
+    tokenizer.backend_tokenizer.model.unk_token = "<unk>"
+    with pytest.raises(ValueError, match="'<unk>', is not in its vocabulary"):
+        add_tokens(tokenizer, None, ["zorb"])
+    cure("unknown-missing", tokenizer=tokenizer, texts=["A fox: 🦊"])
+    assert tokenizer.tokenize("🦊") == ["[UNK]"]
+
+
+def test_a_report_on_a_huge_token_is_shortened_and_its_fix_is_whole(fresh):
+    tokenizer = fresh(DISTILGPT2)
+    tokenizer.add_tokens([token := "é" * 20_000])
+    report = diagnose(tokenizer)
+    assert len(repr(report)) < 6000 and len(report._repr_html_()) < 8000 and "more characters" in repr(report)
+    assert token in report.findings[0].fix

@@ -123,3 +123,14 @@ def test_labels_that_the_tokenizer_left_unpadded(stock, side):
     batch = dict(tokenizer(["a", "a b c"], padding=True, padding_side=side), labels=labels)
     batch = cure("batch-ragged", tokenizer=tokenizer, batch=batch)["batch"]
     assert batch["labels"][0].tolist() == [1 if i == tokenizer.vocab["a"] else -100 for i in batch["input_ids"][0]]
+
+
+@pytest.mark.parametrize("name", ["attention_mask", "position_ids", "labels"])
+def test_a_field_of_another_shape(gpt, name):
+    ids = torch.tensor([[5, 6, 7], [8, 9, 10]])
+    cure("field-shape", **gpt, batch={"input_ids": ids, name: torch.ones(3, 3, dtype=torch.long)}, texts=TEXTS)
+
+
+def test_a_position_past_the_table(gpt):
+    batch = {"input_ids": torch.tensor([[5, 6, 7]]), "position_ids": torch.tensor([[0, 1, 5000]])}
+    cure("id-out-of-range", **gpt, batch=batch)

@@ -2,10 +2,15 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from transformers import BertConfig, BertForMaskedLM
 
 from tokcourse.doctor import diagnose_files
@@ -184,3 +189,21 @@ def test_a_narrow_terminal_that_knows_only_ascii(folder, monkeypatch):
 def test_the_command_line_loads_no_torch_until_it_must():
     code = "import sys, tokcourse.support.cli; sys.exit('torch' in sys.modules or 'transformers' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+JSON = st.recursive(st.none() | st.booleans() | st.integers(-1, 99) | st.text(max_size=5),
+                    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2))
+SETTINGS = [("config.json", "architectures"), ("config.json", "vocab_size"), ("added_tokens.json", "<x>"),
+            ("special_tokens_map.json", "unk_token"), ("tokenizer_config.json", "added_tokens_decoder"),
+            ("tokenizer_config.json", "model_max_length")]
+
+
+@settings(max_examples=60)
+@given(setting=st.sampled_from(SETTINGS), value=JSON, damage=st.binary(max_size=4), place=st.integers(0, 200))
+def test_any_damage_gives_a_report(folder, setting, value, damage, place):
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(folder, Path(scratch, "copy"))
+        set_field(copy / setting[0], setting[1], value)
+        vocab = (copy / "vocab.txt").read_bytes()
+        (copy / "vocab.txt").write_bytes(vocab[:place] + damage + vocab[place:])
+        assert json.loads(json.dumps(diagnose_files(copy, ["a 🦊"]).to_dict()))["checked"][0] == "files"

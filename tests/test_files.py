@@ -37,6 +37,8 @@ def read(folder, name, content, **options):
     ("case.jsonl", JSONL.replace('"text"', '"Text"')),
     ("a.csv", CSV),
     ("title.csv", "Ward notes,\n,\n" + CSV + ",\n"),
+    ("titled-as-the-field.csv", "Text,\n" + CSV),
+    ("short-title.csv", "Text\n" + CSV),
     ("typed.csv", 'id, TEXT\n1, "Zürich, 如何"\n2, She said "no"\n'),
     ("semicolon.csv", 'sep=;\nid;text\n1;Zürich, 如何\n2;"She said ""no"""\n'),
     ("quoted.tsv", 'text\tid\nZürich, 如何\t1\n"She said ""no"""\t2\n'),
@@ -47,6 +49,29 @@ def test_every_form_gives_the_same_texts(tmp_path, save, name, content):
 
 def test_a_tsv_without_quoting_keeps_its_quotation_marks(tmp_path):
     assert read(tmp_path, "a.tsv", 'text\tid\n"No," she said\t1\n"Open\t2\n') == ['"No," she said', '"Open']
+
+
+@pytest.mark.parametrize(("name", "content", "texts"), [
+    ("a.csv", 'id,"note\n(optional)",text\n1,x,a\n', ["a"]),
+    ("a.csv", ",text\n0,text\n1,b\n", ["text", "b"]),
+    ("a.csv", "text\ntext\nb\n", ["text", "b"]),
+    ("a.csv", "Text\nid;text\n1;a\n", ["a"]),
+    ("a.tsv", 'id\ttext\n1\t"two\nlines"\n', ["two\nlines"]),
+])
+def test_the_heading_is_told_from_titles_and_texts(tmp_path, name, content, texts):
+    assert read(tmp_path, name, content) == texts
+
+
+def test_a_named_encoding_drops_the_mark_and_names_the_file(tmp_path):
+    assert read(tmp_path, "a.txt", "\ufeffa\n", encoding="utf-8") == ["a"]
+    with pytest.raises(ValueError, match="a.txt is not utf-16 text"):
+        read(tmp_path, "a.txt", "ab".encode("utf-16")[:-1], encoding="utf-16")
+
+
+def test_a_link_back_to_the_folder_is_not_followed(tmp_path):
+    (tmp_path / "a.txt").write_text("once")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    assert list(read_texts(tmp_path)) == ["once"]
 
 
 def test_long_and_empty_cells_are_kept(tmp_path):
@@ -71,6 +96,10 @@ def test_a_named_field_and_encoding(tmp_path):
     ("a.csv", "id,text\n1\n", r"line 2: the row has 1 cells"),
     ("a.csv", 'id,text\n1,a\n2,"b\n3,c\n', r"line 3: unexpected end of data"),
     ("a.csv", "text,text\na,b\n", r"2 fields are called 'text'"),
+    ("a.csv", "id,text,\n1,hello, world\n", r"line 2: the row has 3 cells, but the heading has 2"),
+    ("a.csv", "Survey, text, 2024\nid,text,label\n1,a,b\n", r"lines 1 and 2 both name 'text'"),
+    ("a.csv", "Export, March\nid,text\n1,a\n", r"If the heading is line 2, delete the lines above"),
+    ("a.tsv", 'id\ttext\n1\t"He said\n2\tplain\n3\tthe end"\n', r"line 2: a quotation mark opens here"),
     ("a.csv", "", r"no heading row"),
     ("a.pdf", "a", r"must be one of .txt"),
 ])
@@ -108,9 +137,9 @@ def test_what_a_csv_writer_wrote_comes_back(tmp_path, texts, separator):
 
 
 @given(st.lists(st.sampled_from([b"text", b'"', b",", b"\t", b"\n", b"\r", b"{", b"}", b":", b" "]) | st.binary()),
-       st.sampled_from(["a.txt", "a.jsonl", "a.csv", "a.tsv"]))
-def test_any_bytes_give_texts_or_an_error_that_names_the_file(tmp_path, parts, name):
+       st.sampled_from(["a.txt", "a.jsonl", "a.csv", "a.tsv"]), st.sampled_from(["utf-8-sig", "utf-16", "cp1252"]))
+def test_any_bytes_give_texts_or_an_error_that_names_the_file(tmp_path, parts, name, encoding):
     try:
-        assert all(isinstance(text, str) for text in read(tmp_path, name, b"".join(parts)))
+        assert all(isinstance(text, str) for text in read(tmp_path, name, b"".join(parts), encoding=encoding))
     except ValueError as error:
         assert name in str(error)

@@ -22,7 +22,7 @@ from .bpe import count_words, learn_merges
 from .extend import extended_model
 from .support import promises
 from .support.batches import batches
-from .support.checks import as_ids, as_int, as_texts
+from .support.checks import IGNORE, as_ids, as_int, as_texts
 from .support.editing import Blueprint, install, word_splitter
 from .support.extension import Extension, report_on
 from .support.measuring import as_codec
@@ -52,7 +52,7 @@ def _model_bits(model: Any, rows: list[list[int]], start: int, size: int) -> lis
     for group in by_length([inputs for _, inputs, _ in windows], 256):
         owners, inputs, targets = zip(*(windows[k] for k in group))
         logits = model(**model_inputs(inputs, model.device)).logits.float()
-        costs = cross_entropy(logits.flatten(0, 1), padded(targets, -100, logits.device).flatten(), reduction="none")
+        costs = cross_entropy(logits.flatten(0, 1), padded(targets, IGNORE, logits.device).flatten(), reduction="none")
         for i, cost in zip(owners, costs.view(len(owners), -1).sum(1).tolist()):
             bits[i] += cost / log(2)
     if not isfinite(sum(bits)):
@@ -169,8 +169,8 @@ def learn_tokens(tokenizer: Any, model: Any, texts: Iterable[str], n: int) -> Ex
 def _loss(trial: TrialRows, shortlist: Shortlist, batch: list[Example]) -> tuple[Tensor, int]:
     "The total loss on `batch`, and the number of tokens predicted."
     inputs, wanted = zip(*batch)
-    targets = padded(wanted, -100, trial.ids.device)
-    scored = targets != -100
+    targets = padded(wanted, IGNORE, trial.ids.device)
+    scored = targets != IGNORE
     candidates, boost = shortlist.draw(targets[scored])
     logits = trial.logits(model_inputs(inputs, targets.device), candidates)[scored] + boost
     places = torch.searchsorted(candidates, targets[scored])  # where each target is among the candidates

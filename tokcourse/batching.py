@@ -19,8 +19,8 @@ from torch import Tensor
 from transformers import BatchEncoding
 
 from .collate import fill, find_slots
-from .support.checks import as_int
-from .support.fields import IGNORE, Item, PerToken, pad_values, sure_pad_id
+from .support.checks import IGNORE, as_int
+from .support.fields import Item, PerToken, pad_values, sure_pad_id
 from .support.packing import check_packable, read_rows
 from .support.sampling import EpochSampler, as_lengths
 

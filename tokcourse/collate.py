@@ -15,9 +15,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import BatchEncoding
 
-from .support.checks import as_int
+from .support.checks import IGNORE, as_int
 from tokcourse.support.fields import (
-    IGNORE,
     Fields,
     Item,
     PerToken,
@@ -25,12 +24,12 @@ from tokcourse.support.fields import (
     is_seq2seq,
     move_spans,
     pad_values,
-    read_batch,
     read_fields,
     read_pad_id,
     sure_pad_id,
 )
 from .support.sides import check_side, copies_ids, find_side, needs_targets
+from .support.stacked import read_batch
 
 # %% ../nbs/12_collate.ipynb #bed304c1
 def find_slots(lengths: Sequence[int], width: int, side: str = "right") -> np.ndarray:
@@ -41,11 +40,13 @@ def find_slots(lengths: Sequence[int], width: int, side: str = "right") -> np.nd
 # %% ../nbs/12_collate.ipynb #e577004a
 def fill(flat: Tensor, slots: np.ndarray, value: float) -> Tensor:
     "A new tensor with the values of `flat` in its `slots`, in reading order, and `value` everywhere else."
-    grid = flat.new_full(slots.shape + flat.shape[1:], value)
-    if flat.is_cpu and flat.dtype is torch.long:
-        grid.numpy()[slots] = flat.numpy()  # the same assignment to the same memory, which NumPy does faster
-    else:
-        grid[torch.from_numpy(slots)] = flat  # keeps gradients, and stays on the device
+    shape = slots.shape + flat.shape[1:]
+    if flat.is_cpu and flat.dtype is torch.long:  # the usual case, which NumPy does faster
+        array = np.full(shape, value, np.int64) if value else np.zeros(shape, np.int64)
+        array[slots] = flat.numpy()
+        return torch.from_numpy(array)
+    grid = flat.new_full(shape, value)
+    grid[torch.from_numpy(slots)] = flat  # keeps gradients, and stays on the device
     return grid
 
 # %% ../nbs/12_collate.ipynb #5d96c3ab
@@ -65,7 +66,7 @@ def pad_fields(fields: Fields, pads: Mapping[str, float], side: str = "right", m
     "A batch made of `fields`, each padded on `side` with its value in `pads`, to a width that `multiple_of` divides."
     slots = find_slots(fields.lengths, fields.width + -fields.width % multiple_of, side)
     batch = {name: fill(flat, slots, pads[name]) for name, flat in fields.tokens.items()}
-    filled = torch.as_tensor(slots.astype(np.int64), device=batch["input_ids"].device)
+    filled = torch.from_numpy(slots.astype(np.int64)).to(batch["input_ids"].device)
     batch.setdefault("attention_mask", filled)
     batch |= fields.rest
     if "attn_mask" in batch:

@@ -17,7 +17,7 @@ from typing import Any
 
 from .support.bytetable import unspell
 from .support.decoders import Step, all_steps, decoder_steps, kept_tokens, replacer, token_of
-from .support.display import View, note, show_tokens, stack, table
+from .support.display import MAX_ROWS, View, note, shorten, show_tokens, stack, table
 from .support.parts import backend_of
 
 # %% ../nbs/11_decode.ipynb #2a87c84a
@@ -184,7 +184,9 @@ class Explanation:
     def _view(self) -> View:
         rows = [("tokens", show_tokens(self.tokens, self.ids)), ("bytes", show_tokens(self.token_bytes))]
         stages = [(f"after {name}", repr(text)) for name, text in self.stages]
-        return stack(table(["stage", "result"], [*rows, *stages]), *map(note, self.remarks))
+        more = [f"… and {len(self.remarks) - MAX_ROWS:,} more in .remarks"] * (len(self.remarks) > MAX_ROWS)
+        remarks = [note(shorten(remark, 500)) for remark in self.remarks[:MAX_ROWS] + more]
+        return stack(table(["stage", "result"], [*rows, *stages]), *remarks)
 
     def _repr_html_(self) -> str:
         return self._view()._repr_html_()

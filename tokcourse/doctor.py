@@ -12,17 +12,19 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from .embeddings import new_rows
 from .extend import add_tokens
 from .pipeline import context_length
 from .support import batchchecks, filechecks, modelchecks, textchecks, tokenchecks
 from .support.checks import as_ids
-from .support.editing import install
+from .support.editing import as_redoable, install
 from .support.findings import Finding, Report, count, found, some
-from .support.newtokens import old_pieces
-from .support.patient import Patient, plain_backend
+from .support.newtokens import fitted_after, old_pieces
+from .support.parts import backend_of, id_count, plain_backend
+from .support.patient import Patient
 from .support.rows import as_rows, check_resizable, replace_rows, vocab_tensors
 
 # %% ../nbs/14_doctor.ipynb #4f9321fe
@@ -90,37 +92,55 @@ def diagnose(tokenizer: Any, model: Any = None, batch: Any = None, optimizer: An
     return Report(findings, patient.checked())
 
 # %% ../nbs/14_doctor.ipynb #0394863b
-def restart_rows(tokenizer: Any, model: Any, ids: Iterable[int]) -> None:
-    "Overwrite the rows of `ids` in `model`, in place, with ones made from their old pieces. Tables grow if need be."
-    check_resizable(model)
-    tables = [as_rows(tensor.detach()) for tensor in vocab_tensors(model)]
-    ids = as_ids(ids, max(tokenizer.get_vocab().values()) + 1)
-    rows, fitted = max([*map(len, tables), *(i + 1 for i in ids)]), getattr(model.config, "fitted_vocab_size", 0)
-    known, grown = min([*map(len, tables), *ids]), []  # only the rows below `known` are trusted
+def _restarted(tokenizer: Any, tables: list[Tensor], ids: set[int], rows: int) -> Iterator[Tensor]:
+    "Copies of `tables` with `rows` rows, in which `ids` and the rows that were missing are fresh."
+    known = max(set(range(min(len(tokenizer), rows, *map(len, tables)))) - ids, default=-1) + 1
+    if not known:
+        raise ValueError("ids holds every token, which leaves no rows to make the new ones from.")
     for old in tables:
         wanted = sorted({*ids, *range(len(old), rows)})
-        grown.append(nn.functional.pad(old, (0, 0, 0, rows - len(old))))
-        grown[-1][wanted] = new_rows(old[:known], old_pieces(tokenizer, wanted, known))
-    replace_rows(model, grown, fitted_vocab_size=max([fitted, *(i + 1 for i in ids)]))
+        table = nn.functional.pad(old, (0, 0, 0, rows - len(old)))
+        table[wanted] = 0
+        table[wanted] = new_rows(table[:known], old_pieces(tokenizer, wanted, known, without=ids & set(range(known))))
+        yield table
 
 # %% ../nbs/14_doctor.ipynb #4088778f
+@torch.inference_mode(False)
+def _restart(tokenizer: Any, model: Any, ids: set[int], rows: int) -> None:
+    tables = list(_restarted(tokenizer, [as_rows(tensor.detach()) for tensor in vocab_tensors(model)], ids, rows))
+    fitted = fitted_after(tokenizer, getattr(model.config, "fitted_vocab_size", 0), ids)
+    replace_rows(model, tables, fitted_vocab_size=fitted)
+
+
+def restart_rows(tokenizer: Any, model: Any, ids: Iterable[int]) -> None:
+    "Overwrite the rows of `ids` in `model`, in place, with ones made from their old pieces. Tables grow if need be."
+    chosen = set(as_ids(ids, id_count(backend_of(tokenizer).get_vocab())))
+    check_resizable(model)
+    _restart(tokenizer, model, chosen, max(_most_rows(model), max(chosen, default=-1) + 1))
+
+
+def _most_rows(model: Any) -> int:
+    return max(len(as_rows(tensor)) for tensor in vocab_tensors(model))
+
+# %% ../nbs/14_doctor.ipynb #74bbfa71
 def redo_tokens(tokenizer: Any, model: Any, tokens: Iterable[str]) -> None:
     """Take the added `tokens` out of `tokenizer` and add them with `add_tokens`, in place. `model` may be None.
 
     They and all later added tokens may get other ids and do get fresh rows, so tokenize and train again afterwards.
     """
-    tokens, added = set(tokens), dict(sorted(tokenizer.added_tokens_decoder.items()))
-    if unknown := tokens - {token.content for token in added.values()}:
-        raise ValueError(f"These are not added tokens of this tokenizer: {some(map(repr, sorted(unknown)))}.")
+    tokens, added = as_redoable(tokenizer, tokens), dict(sorted(tokenizer.added_tokens_decoder.items()))
     start = min((i for i in added if added[i].content in tokens and i >= tokenizer.vocab_size), default=len(tokenizer))
     out = [added.pop(i) for i in list(added) if i >= start or added[i].content in tokens]
     trial = copy.deepcopy(tokenizer)
-    install(trial, None, plain_backend(trial.backend_tokenizer, list(added.values())))
+    install(trial, None, plain_backend(trial.backend_tokenizer, added.values()))
     for special in False, True:
         add_tokens(trial, None, [token.content for token in out if token.special == special], special)
+    rows = len(trial)
     if model is not None:
-        restart_rows(trial, model, range(start, len(trial)))
-    install(tokenizer, None, trial.backend_tokenizer)
+        check_resizable(model)
+        rows = max(rows, _most_rows(model)) if _most_rows(model) > len(tokenizer) else rows  # spare rows stay
+    install(tokenizer, model, trial.backend_tokenizer,
+            fit=lambda: _restart(tokenizer, model, set(range(start, len(trial))), rows))
 
 # %% ../nbs/14_doctor.ipynb #2adbcfe8
 def diagnose_files(name: str | os.PathLike[str], texts: Iterable[str] | None = None) -> Report:

@@ -251,7 +251,7 @@ class Unigram(SubwordTokenizer[str]):
     def encode_word(self, word: str, cut: Callable[[str], list[str]] | None = None) -> list[int]:
         "The ids of one of the `words` in its best segmentation, or in the one that `cut` chooses."
         ids: list[int] = []
-        for part in self.split(word) if self.chunked else [word]:
+        for part in self.split(" " + word) if self.chunked else [word]:
             ids += to_ids(cut(part) if cut else viterbi(part, self._trie), self.vocab, self._unknown_id)
         return ids
 

@@ -14,12 +14,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .fields import IGNORE, as_tensor, is_seq2seq, sure_pad_id
+from .checks import IGNORE
+from .fields import is_seq2seq, sure_pad_id
 from .findings import Finding, count, found, some
 from .patient import Patient
 from .positions import usable_positions
 from .rebatch import MASK_LIKE, doubled_starts, filler_id, padding_mask
 from .sides import copies_ids
+from .values import as_tensor
 
 # %% ../../nbs/support/batchchecks.ipynb #24eed986
 class Grid:
@@ -99,6 +101,10 @@ def _ids(patient: Patient, grid: Grid) -> Iterator[Finding]:
     if types is not None and kinds and types.max() >= kinds:
         yield found("id-out-of-range", f"'token_type_ids' holds {types.max()}, and the model knows "
                     f"{count(kinds, 'type')}.", "del batch['token_type_ids']")
+    places = patient.setting("max_position_embeddings")
+    if grid.positions is not None and learns_positions(patient) and grid.shape[-1] <= places <= grid.positions.max():
+        yield found("id-out-of-range", f"'position_ids' holds {grid.positions.max()}, and the model's positions end at "
+                    f"{places - 1}.", "del batch['position_ids']", sure=not patient.own_forward)
     if (doubled := doubled_starts(tokenizer, ids, grid.real) & ~F.pad(grid.restarts, (-1, 1))).any():
         row = int(doubled.any(-1).long().argmax())
         opening = ids[row][grid.real[row]][:3].tolist()
@@ -107,6 +113,19 @@ def _ids(patient: Patient, grid: Grid) -> Iterator[Finding]:
                     "batch = drop_doubled_start(tokenizer, batch)")
 
 # %% ../../nbs/support/batchchecks.ipynb #69be8658
+def _shapes(patient: Patient, grid: Grid) -> Iterator[Finding]:
+    names = ["token_type_ids", "position_ids"] + ["attention_mask"] * (grid.batch.get("past_key_values") is None)
+    if patient.generates or type(patient.model).__name__.endswith("MaskedLM"):
+        names.append("labels")
+    for name in names:
+        values = grid.tensor(name)
+        if values is not None and values.ndim == len(grid.shape) and grid.field(name, name != "labels") is None:
+            yield found("field-shape", f"{name!r} has shape {list(values.shape)} and the ids have {list(grid.shape)}. "
+                        "It needs a value for each token: make all the fields in one go.",
+                        "batch = PadCollator(tokenizer)([tokenizer(text) for text in texts])",
+                        sure=not patient.own_forward)
+
+
 def _mask(patient: Patient, grid: Grid) -> Iterator[Finding]:
     tokenizer, ids, name = patient.tokenizer, grid.ids, grid.mask_name
     make_mask = "batch['attention_mask'] = padding_mask(tokenizer, batch['input_ids'])"
@@ -297,5 +316,5 @@ def check_batch(patient: Patient) -> Iterator[Finding]:
     if is_ragged(patient, "labels") and not isinstance(patient.batch["labels"][0], str | Mapping):
         yield _ragged_labels(patient, grid)
         return
-    for check in _ids, _mask, _sides, _length, _labels, _packing:
+    for check in _ids, _shapes, _mask, _sides, _length, _labels, _packing:
         yield from (with_tensors(patient, finding) for finding in check(patient, grid))

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from .display import MAX_ROWS, View, note, shorten, stack, tint, visible
-from .fields import as_tensor
+from .values import as_tensor
 
 # %% ../../nbs/support/batchview.ipynb #5d0175b5
 MAX_COLUMNS = 32

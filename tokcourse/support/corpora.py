@@ -9,12 +9,14 @@ __all__ = ['LANGUAGES', 'NAMES', 'medical_task', 'aligned_names', 'load', 'split
 import random
 import re
 import sysconfig
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.metadata import distribution
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from .checks import as_int, as_many, as_texts
 from .files import read_texts as read_texts
 
 # %% ../../nbs/support/corpora.ipynb #6af5c958
@@ -69,11 +71,17 @@ LANGUAGES = ("en", "de", "es", "tr", "ru", "ar", "hi", "th", "zh", "ja")
 
 def aligned_names(languages: Iterable[str] = LANGUAGES) -> dict[str, list[str]]:
     "For each language code, the same places, languages and currencies in the same order."
-    from babel import Locale
+    from babel import Locale, UnknownLocaleError
 
+    try:
+        locales = {code: Locale.parse(code) for code in as_texts(languages, "languages")}
+    except UnknownLocaleError as error:
+        raise ValueError(f"There is no language with the code {error.identifier!r:.60}.") from None
+    if not locales:
+        raise ValueError("languages is empty. Pass codes, as in ['en', 'th'].")
     kinds = ("territories", "languages", "currencies")
-    tables = {code: {(kind, key): name for kind in kinds for key, name in getattr(Locale.parse(code), kind).items()}
-              for code in languages}
+    tables = {code: {(kind, key): name for kind in kinds for key, name in getattr(locale, kind).items()}
+              for code, locale in locales.items()}
     shared = sorted(set.intersection(*map(set, tables.values())))
     return {code: [names[key] for key in shared] for code, names in tables.items()}
 
@@ -93,14 +101,14 @@ def load(name: str) -> list[str]:
     "The texts of the corpus `name`: english, medical, code or languages."
     reader = _READERS.get(name.lower()) if isinstance(name, str) else None
     if reader is None:
-        raise ValueError(f"There is no corpus called {name!r}. Choose from {', '.join(NAMES)}.")
+        raise ValueError(f"There is no corpus called {name!r:.60}. Choose from {', '.join(NAMES)}.")
     return reader()
 
 
-def split(items: Sequence[_Item], held_out: float = 0.1, seed: int = 0) -> tuple[list[_Item], list[_Item]]:
+def split(items: Iterable[_Item], held_out: float = 0.1, seed: int = 0) -> tuple[list[_Item], list[_Item]]:
     "`items`, shuffled and cut in two: a part to train on, and the share `held_out` to judge on."
-    if not 0 < held_out < 1:
-        raise ValueError(f"held_out is a share between 0 and 1, not {held_out!r}.")
-    shuffled = random.Random(seed).sample(list(items), len(items))
-    cut = round(len(items) * held_out)
+    if not isinstance(held_out, Real) or not 0 < float(held_out) < 1:
+        raise ValueError(f"held_out is a share between 0 and 1, not {held_out!r:.60}.")
+    rng, listed = random.Random(as_int(seed, "seed")), list(as_many(items, "items", "items"))
+    shuffled, cut = rng.sample(listed, len(listed)), round(len(listed) * float(held_out))
     return shuffled[cut:], shuffled[:cut]

@@ -14,15 +14,14 @@ from tokenizers import Regex, Tokenizer, decoders, models
 from transformers import TokenizersBackend
 
 from .checks import as_id, as_int
-from .parts import backend_of
+from .convert import flatten
+from .parts import backend_of, id_count
 
 # %% ../../nbs/support/decoders.ipynb #25fb4232
 Step = dict[str, Any]
 
 # %% ../../nbs/support/decoders.ipynb #3bd6800f
-def _flatten(step: Step) -> list[Step]:
-    if step["type"] == "Sequence":
-        return [inner for part in step["decoders"] for inner in _flatten(part)]
+def _with_clean_up(step: Step) -> list[Step]:
     return [step, {"type": "WordPiece clean-up"}] if step["type"] == "WordPiece" and step["cleanup"] else [step]
 
 
@@ -37,7 +36,7 @@ def decoder_steps(tokenizer: Any) -> list[Step]:
     holder = Tokenizer(models.BPE())
     holder.decoder = decoder
     try:
-        steps = _flatten(json.loads(holder.to_str())["decoder"])
+        steps = [step for own in flatten(json.loads(holder.to_str())["decoder"]) for step in _with_clean_up(own)]
     except Exception as error:  # tokenizers raises nothing more specific
         raise ValueError("This tokenizer's decoder is custom Python code, so its steps cannot be read.") from error
     joined = False
@@ -78,7 +77,7 @@ def token_of(backend: Any, value: Any) -> str:
         value = as_int(value, "A token id")
     token = backend.id_to_token(value) if 0 <= value < 2**32 else None
     if token is None:
-        as_id(value, max(backend.get_vocab().values(), default=-1) + 1)
+        as_id(value, id_count(backend.get_vocab()))
         raise ValueError(f"Id {value} has no token: this vocabulary has a gap there.")
     return token
 

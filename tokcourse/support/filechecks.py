@@ -167,12 +167,16 @@ def _moved_lines(path: Path, lines: list[str], vocab: dict[str, int], i: int) ->
                  f"set_line({str(path)!r}, {i}, None)" if inserted else "# Undo that edit, or delete vocab.txt.")
 
 
+def _lines(path: Path) -> list[str]:
+    return path.read_bytes().decode().removesuffix("\n").split("\n")
+
+
 def check_vocab_file(folder: Path, tokenizer: Any, rows: int | None) -> Iterator[Finding]:
     "Edits to `vocab.txt` that are ignored, or that move other tokens."
     path = folder / "vocab.txt"
     if not path.is_file():
         return
-    lines = [line.rstrip(" \t\r") for line in path.read_bytes().decode().removesuffix("\n").split("\n")]
+    lines = [line.rstrip(" \t\r") for line in _lines(path)]
     if (folder / "tokenizer.json").is_file():
         vocab = tokenizer.get_vocab()
         edits = [(i, line) for i, line in enumerate(lines) if line == line.strip() != "" and vocab.get(line) != i]
@@ -259,7 +263,7 @@ def for_folder(finding: Finding, name: str, folder: Path, config: Any) -> Findin
     source, target = (str(folder), str(folder)) if local else (name, name.rpartition("/")[2] + "-fixed")
     if finding.code == "ids-past-matrix" and (folder / "vocab.txt").is_file() and not (
             folder / "tokenizer.json").is_file():
-        lines = (folder / "vocab.txt").read_bytes().decode().removesuffix("\n").split("\n")
+        lines = _lines(folder / "vocab.txt")
         if len(lines) > config.get_text_config().vocab_size:
             finding = replace(finding, message=f"{finding.message} vocab.txt ends in {lines[-1].strip()!r}. If you did "
                               "not add that, a line was inserted above it, and every later token has the wrong row. "
@@ -277,7 +281,8 @@ def for_folder(finding: Finding, name: str, folder: Path, config: Any) -> Findin
         fix = fix.replace("(tokenizer, None,", "(tokenizer, model,") if has_weights and config is not None else fix
         classes = {"tokenizer": "AutoTokenizer"}
         if "(tokenizer, model" in fix:
-            known = [kind for kind in config.architectures or () if hasattr(transformers, kind)]
+            listed = config.architectures if isinstance(config.architectures, list) else []
+            known = [kind for kind in map(str, listed) if hasattr(transformers, kind)]
             classes["model"] = [*known, "AutoModel"][0]
         fix = "\n".join([f"from transformers import {', '.join(classes.values())}",
                          *(f"{key} = {kind}.from_pretrained({source!r})" for key, kind in classes.items()), fix,

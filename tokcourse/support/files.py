@@ -12,8 +12,9 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, pairwise, tee
 from pathlib import Path
+from typing import NamedTuple
 
 from .checks import as_text
 from .display import shorten
@@ -23,14 +24,18 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
-    with path.open(encoding=encoding, errors="surrogateescape") as file:
-        for number, line in enumerate(file, 1):
-            if ("\0" in line or not line.isascii()) and (bad := _NOT_TEXT.search(line)):  # the quick tests first
-                raise ValueError(
-                    f"{path}, line {number}: byte 0x{ord(bad[0]) & 0xFF:02X} is not {encoding.removesuffix('-sig')} "
-                    "text. Save the file as UTF-8, or name its encoding, as in encoding='cp1252' or encoding='utf-16'."
-                )
-            yield line
+    fix = "Save the file as UTF-8, or name its encoding, as in encoding='cp1252' or encoding='utf-16'."
+    name = encoding.removesuffix("-sig")
+    try:
+        with path.open(encoding=encoding, errors="surrogateescape") as file:
+            for number, line in enumerate(file, 1):
+                if ("\0" in line or not line.isascii()) and (bad := _NOT_TEXT.search(line)):  # the quick tests first
+                    byte = ord(bad[0]) & 0xFF
+                    raise ValueError(f"{path}, line {number}: byte 0x{byte:02X} is not {name} text. {fix}")
+                if line := line if number > 1 else line.removeprefix("\ufeff"):
+                    yield line
+    except UnicodeError as error:
+        raise ValueError(f"{path} is not {name} text ({error}). {fix}") from None
 
 
 def _plain(path: Path, field: str, encoding: str) -> Iterator[str]:
@@ -79,47 +84,91 @@ def _filled(row: list[str]) -> int:
     return len([cell for cell in row if cell.strip()])
 
 
-def _heading(path: Path, field: str, encoding: str) -> tuple[int, str, str, list[str]]:
-    "The heading row's line number, its text, its separator and its names."
-    separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
-    above: list[tuple[int, dict[str, list[str]]]] = []
-    for number, line in enumerate(islice(_lines(path, encoding), 100), 1):
-        readings = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in separators}
-        for mark, names in readings.items():
-            if _matches(names, field) and all(_filled(rows[mark]) < _filled(names) for _, rows in above):
-                return number, line, mark, names
-        above.append((number, readings))
-    widest = [(number, mark, rows[mark]) for mark in separators for number, rows in above[:3]]
-    if not any(_filled(names) for *_, names in widest):
-        raise ValueError(f"{path}: there is no heading row. The first line must name the fields, {field!r} among them.")
-    number, _, names = max(widest, key=lambda reading: _filled(reading[2]))
-    raise _no_such_field(names, field, f"{path}, line {number}")
+class _Row(NamedTuple):
+    number: int  # of its last line
+    separator: str
+    cells: list[str]
+    spaced: bool  # typed as "id, text"
+
+
+def _opening_rows(path: Path, encoding: str, separator: str) -> Iterator[_Row]:
+    "The rows in the first hundred lines that are not empty."
+    lines, copies = tee(islice(_lines(path, encoding), 100))
+    reader, done = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    for cells in reader:
+        text, done = "".join(islice(copies, reader.line_num - done)), reader.line_num
+        if _filled(cells):
+            yield _Row(done, separator, cells, separator + " " in text)
 
 # %% ../../nbs/support/files.ipynb #1e90b075
-def _quotes_cells(lines: Iterator[str]) -> bool:
-    try:
-        for _ in csv.reader(lines, delimiter="\t", strict=True):
-            pass
-    except csv.Error:
-        return False
-    return True
+def _find_heading(rows: Iterator[_Row], field: str) -> tuple[_Row, _Row | None] | None:
+    "The heading among `rows`, and the row after it."
+    widest = 0
+    for row, following in pairwise(chain(rows, [None])):
+        assert row is not None
+        is_title = (_filled(row.cells) == _filled(row.cells[:1]) and following is not None
+                    and _filled(following.cells) > 1 and _matches(following.cells, field))
+        if _matches(row.cells, field) and _filled(row.cells) > widest and not is_title:
+            return row, following
+        widest = max(widest, _filled(row.cells))
+    return None
+
+
+def _no_heading(path: Path, field: str, rows: list[_Row]) -> ValueError:
+    if not rows:
+        return ValueError(f"{path}: there is no heading row. Line 1 must name the fields, {field!r} among them.")
+    best = max(rows, key=lambda row: _filled(row.cells))
+    later = [row.number for row in rows if row.number > best.number and _matches(row.cells, field)]
+    hint = f" If the heading is line {later[0]}, delete the lines above it, which are as wide." if later else ""
+    return ValueError(f"{_no_such_field(best.cells, field, f'{path}, line {best.number}')}{hint}")
 
 # %% ../../nbs/support/files.ipynb #b0f40fcc
+def _heading(path: Path, field: str, encoding: str) -> _Row:
+    separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+    found = [pair for mark in separators if (pair := _find_heading(_opening_rows(path, encoding, mark), field))]
+    if not found:
+        rows = [row for mark in separators for row in islice(_opening_rows(path, encoding, mark), 3)]
+        raise _no_heading(path, field, rows)
+    heading, following = min(found, key=lambda pair: (len(pair[0].cells) == 1, pair[0].number))
+    if heading.spaced and following and not following.spaced and len(following.cells) > 1 and _matches(
+            following.cells, field):
+        raise ValueError(f"{path}: lines {heading.number} and {following.number} both name {field!r}, so either could "
+                         "be the heading. If the first is a title, delete it. If not, remove its spaces.")
+    return heading
+
+# %% ../../nbs/support/files.ipynb #763daffa
+def _quotes_cells(path: Path, encoding: str, heading: _Row) -> bool:
+    def body() -> Iterator[str]:
+        return islice(_lines(path, encoding), heading.number, None)
+
+    reader, joined, tabs = csv.reader(body(), delimiter="\t", strict=True), 0, len(heading.cells) - 1
+    try:
+        for number, _ in enumerate(reader, 1):
+            joined = joined or (reader.line_num > number) * number
+    except csv.Error:
+        return False
+    if joined and tabs and path.suffix.lower() == ".tsv" and all(
+            line.count("\t") == tabs for line in body() if not line.isspace()):
+        raise ValueError(f"{path}, line {heading.number + joined}: a quotation mark opens here and closes on a later "
+                         "line, so these lines could be one row or several. If one, rename the file to .csv. If "
+                         "several, save it with its cells in quotes.")
+    return True
+
+# %% ../../nbs/support/files.ipynb #f1091ee2
 def _table(path: Path, field: str, encoding: str) -> Iterator[str]:
     csv.field_size_limit(2**31 - 1)  # the default refuses a cell of more than 128 kB
-    top, heading, separator, names = _heading(path, field, encoding)
+    top, separator, names, spaced = heading = _heading(path, field, encoding)
     column = _position(names, field, f"{path}, line {top}")
-    quoted = separator != "\t" or _quotes_cells(islice(_lines(path, encoding), top, None))
-    spaced = separator + " " in heading  # typed as "id, text"
+    quoted = separator != "\t" or _quotes_cells(path, encoding, heading)
     rows = csv.reader(islice(_lines(path, encoding), top, None), delimiter=separator, strict=True,
                       skipinitialspace=spaced, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE)
     width, number = max(i for i, name in enumerate(names, 1) if name.strip()), top + 1
     fix = f"Put a cell that holds {separator!r} or a line break in double quotes, and double any quotes inside it."
     try:
         for row in rows:
-            if _filled(row):
-                if len(row) < width or _filled(row[len(names):]):
-                    raise csv.Error(f"the row has {len(row)} cells, but the heading has {len(names)}")
+            if "".join(row).strip():
+                if len(row) != width and (len(row) < width or _filled(row[width:])):
+                    raise csv.Error(f"the row has {len(row)} cells, but the heading has {width} names")
                 yield row[column]
             number = top + rows.line_num + 1
     except csv.Error as error:
@@ -133,7 +182,8 @@ _FORMATS: dict[str, Callable[[Path, str, str], Iterator[str]]] = {
 
 def _visible_files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if not path.name.startswith("."):
+        leads_back = path.is_symlink() and folder.resolve().is_relative_to(path.resolve())
+        if not path.name.startswith(".") and not leads_back:
             yield from _visible_files(path) if path.is_dir() else [path]
 
 

@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass
 from html import escape
 from typing import Any, NamedTuple
 
-from .display import View, note, stack, tint
+from .display import View, note, shorten, stack, tint
 
 # %% ../../nbs/support/findings.ipynb #2786a381
 class Code(NamedTuple):
@@ -29,6 +29,7 @@ CODES = {code: Code(*rest) for code, *rest in [
     ("file-ignored", "error", "07_embeddings", "Another file overrides the one that was edited"),
     ("added-id-moved", "error", "07_embeddings", "An added token does not get the id that its file gives it"),
     ("wrong-class", "error", "02_pipeline", "The tokenizer's class does not suit its vocabulary"),
+    ("unknown-missing", "error", "04_wordpiece", "The unknown token is not in the vocabulary"),
     ("token-splits-words", "error", "08_extend", "An added token cuts up a word that was one token"),
     ("token-round-trip", "error", "08_extend", "An added token does not come back as it was written"),
     ("token-unreachable", "warning", "08_extend", "Running text never produces an added token"),
@@ -39,6 +40,7 @@ CODES = {code: Code(*rest) for code, *rest in [
     ("config-size", "error", "07_embeddings", "The config's vocab_size is not the number of rows"),
     ("matrix-shrunk", "warning", "07_embeddings", "Resizing cut off the model's spare rows"),
     ("head-untied", "warning", "07_embeddings", "The head should be the embedding matrix, and is not"),
+    ("rows-not-finite", "error", "07_embeddings", "Some rows hold NaN or infinity"),
     ("rows-identical", "warning", "07_embeddings", "New tokens share the same row"),
     ("rows-untrained", "warning", "07_embeddings", "A new token has a spare, random or average row"),
     ("rows-frozen", "error", "07_embeddings", "Training will not move the new rows"),
@@ -49,7 +51,8 @@ CODES = {code: Code(*rest) for code, *rest in [
     ("limit-not-set", "warning", "02_pipeline", "truncation=True allows more than the model takes"),
     ("batch-ragged", "error", "12_collate", "The rows of the batch differ in length"),
     ("extra-axis", "warning", "12_collate", "The ids have shape [B, 1, L]"),
-    ("id-out-of-range", "error", "11_decode", "The batch holds an id, a label or a type that cannot exist"),
+    ("field-shape", "error", "12_collate", "A per-token field has another shape than the ids"),
+    ("id-out-of-range", "error", "11_decode", "The batch holds an id, a label, a type or a position that cannot exist"),
     ("input-too-long", "error", "02_pipeline", "A row or a text is longer than the model takes"),
     ("start-doubled", "error", "02_pipeline", "A text gets its start token twice"),
     ("mask-misnamed", "error", "12_collate", "The mask has a name that the model ignores"),
@@ -98,13 +101,14 @@ def found(code: str, message: str, fix: str, sure: bool = True) -> Finding:
         if used := [name for name in names.split() if re.search(rf"(?<![\w.']){name}(\(|\.from_pre)", fix)]:
             imports.append(f"from {module} import {', '.join(used)}")
     severity = CODES[code].severity if sure else "warning"
-    return Finding(code, severity, message, "\n".join([*imports, fix]), CODES[code].chapter)
+    return Finding(code, severity, shorten(message, 2000), "\n".join([*imports, fix]), CODES[code].chapter)
 
 
 def some(items: Iterable[object], limit: int = 3, separator: str = ", ") -> str:
     "The first few of `items`, and how many more there are."
     shown = list(map(str, items))
-    return separator.join(shown[:limit]) + (f" (and {len(shown) - limit:,} more)" if len(shown) > limit else "")
+    first = separator.join(shorten(item, 500) for item in shown[:limit])
+    return first + (f" (and {len(shown) - limit:,} more)" if len(shown) > limit else "")
 
 
 def count(number: int, noun: str) -> str:
@@ -120,12 +124,13 @@ def _wrapped(text: str, indent: str = "") -> str:
 
 def _card(finding: Finding) -> View:
     heading, chapter = f"{finding.severity}: {finding.code}", f"{finding.chapter}.ipynb"
-    colour = 3 if finding.severity == "error" else 1
+    colour, fix = 3 if finding.severity == "error" else 1, shorten(finding.fix, 2000)
+    fix += "\n# Shortened: the finding's .fix, or --json, has all of it." * (fix != finding.fix)
     html = (f'<div style="margin:6px 0;padding:6px 12px;border-left:4px solid {tint(colour, 1)};'
             f'background-color:{tint(colour, 0.1)};overflow-wrap:anywhere"><b>{heading}</b> '
             f'(<a href="{chapter}">chapter {int(finding.chapter[:2])}</a>){note(finding.message).html}'
-            f'<pre style="margin:4px 0;white-space:pre-wrap">{escape(finding.fix)}</pre></div>')
-    fix = finding.fix.replace("\n", "\n       ")
+            f'<pre style="margin:4px 0;white-space:pre-wrap">{escape(fix)}</pre></div>')
+    fix = fix.replace("\n", "\n       ")
     return View(html, f"\n{heading} (see {chapter})\n{_wrapped(finding.message, '  ')}\n  fix: {fix}")
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from transformers import BatchEncoding
 
-from .checks import as_int, as_texts
+from .checks import IGNORE, as_int, as_texts
 from .writing import is_unspaced
 
 # %% ../../nbs/support/labelled.ipynb #afe32bf8
@@ -113,19 +113,19 @@ class WordEncoder:
         "Raise if a labelled word yields no token. Rows whose `aligned` labels are all there need no second look."
         places: dict[str, tuple[int, int, int]] = {}
         for row, sentences in enumerate(zip(*sides)):
-            wanted = sum(len(labels) - labels.count(-100) for _, labels in sentences if labels)
-            if aligned and len(aligned[row]) - aligned[row].count(-100) == wanted:
+            wanted = sum(len(labels) - labels.count(IGNORE) for _, labels in sentences if labels)
+            if aligned and len(aligned[row]) - aligned[row].count(IGNORE) == wanted:
                 continue
             for side, sentence in enumerate(sentences):
                 for index, (word, label) in enumerate(zip(self._spaced(sentence), sentence.labels or [])):
-                    if label != -100:
+                    if label != IGNORE:
                         places.setdefault(word, (side, row, index))
         found = set(self._alone(list(places)).word_ids) if places else set()
         for number, (side, row, index) in enumerate(places.values()):
             if number not in found:
                 name = f"words{'_pair' * side}{f'[{row}]' * batched}[{index}]"
-                raise ValueError(f"{name}, {sides[side][row].words[index]!r}, yields no token, so its label would be "
-                                 "lost. Replace the word, label it -100, or pass drop_empty=True.")
+                raise ValueError(f"{name}, {sides[side][row].words[index]!r:.60}, yields no token, so its label would "
+                                 "be lost. Replace the word, label it -100, or pass drop_empty=True.")
 
     def _find_first_piece(self, word: str) -> tuple[int, int]:
         alone = self._alone([word])

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer, models
 
+from .parts import plain_backend
+
 # %% ../../nbs/support/measuring.ipynb #44f6ab4f
 class Codec(NamedTuple):
     "A tokenizer's number of tokens, its id for the unknown, and functions that encode and decode a batch."
@@ -22,10 +24,7 @@ class Codec(NamedTuple):
 
 # %% ../../nbs/support/measuring.ipynb #4a2154b3
 def _from_backend(original: Tokenizer) -> Codec:
-    backend = Tokenizer(model := original.model)  # shares the vocabulary, and neither pads nor truncates
-    for stage in "normalizer", "pre_tokenizer", "decoder":
-        setattr(backend, stage, getattr(original, stage))
-    backend.add_tokens([token for _, token in sorted(original.get_added_tokens_decoder().items())])
+    backend, model = plain_backend(original), original.model
     backend.encode_special_tokens = True
     if isinstance(model, models.Unigram):
         unk_id = json.loads(model.__getstate__())["unk_id"]

@@ -8,7 +8,6 @@ __all__ = ['growing_fix', 'check_tables', 'check_shrunk', 'check_settings', 'odd
 
 # %% ../../nbs/support/modelchecks.ipynb #0c1ba9d0
 import json
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 
 from .findings import Finding, count, found, some
-from .newtokens import new_token_range
+from .newtokens import maybe_new, new_token_range
 from .patient import Patient
 from .rows import as_rows
 
@@ -105,15 +104,6 @@ def check_settings(patient: Patient) -> Iterator[Finding]:
                         f"{patient.path}.generation_config.eos_token_id = {[eos, *kept]}")
 
 # %% ../../nbs/support/modelchecks.ipynb #957cb950
-_PLACEHOLDER = re.compile(r"unused|reserved|extra_id|pad|^\s+$", re.IGNORECASE)
-
-
-def _candidates(patient: Patient, stop: int) -> list[int]:
-    own, pad = patient.tokenizer.vocab_size, patient.tokenizer.pad_token_id
-    return [i for i, token in patient.added.items() if own <= i < stop and i != pad
-            and (token.content.isalpha() or not _PLACEHOLDER.search(token.content))]
-
-
 def _equal_tail(table: Tensor, stop: int, tolerance: Tensor) -> range:
     start = stop - 1
     while start > 0 and (table[start - 1].float() - table[stop - 1].float()).norm() < tolerance:
@@ -131,7 +121,7 @@ def odd_rows(patient: Patient) -> tuple[dict[int, float], dict[int, str]]:
         old = old[::len(old) // 2000 + 1].float()
         mean, length = old.mean(0), old.norm(dim=1).median()
         spread = (old - mean).norm(dim=1).median()
-        ids = sorted({*_candidates(patient, stop), *_equal_tail(table, stop, spread / 200)})
+        ids = sorted({*(i for i in maybe_new(patient.tokenizer) if i < stop), *_equal_tail(table, stop, spread / 200)})
         rows = table[ids].float()
         for a, b, gap in zip(ids, ids[1:], rows.diff(dim=0).norm(dim=1).tolist()):
             if gap < spread / 200:
@@ -149,6 +139,11 @@ def odd_rows(patient: Patient) -> tuple[dict[int, float], dict[int, str]]:
 # %% ../../nbs/support/modelchecks.ipynb #c5055a22
 def check_rows(patient: Patient) -> Iterator[Finding]:
     "New rows that the model cannot tell apart, that say nothing about their token, or that will never train."
+    sums = [table[:patient.size].sum(1, dtype=torch.float32) for table in patient.tables]
+    if broken := sorted({i for total in sums for i in (~total.isfinite()).nonzero()[:, 0].tolist()}):
+        yield found("rows-not-finite", f"The rows of {some(map(patient.name, broken))} hold NaN or infinity, which "
+                    "spreads to every output that they touch.", _restart(patient, broken))
+        return
     twins, untrained = odd_rows(patient)
     if twins:
         yield found("rows-identical", f"The rows of {some(map(patient.name, twins))} are within "

@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import BatchEncoding
 
-from .checks import as_int
-from .fields import IGNORE, Item, move_spans, pad_values, sure_pad_id
+from .checks import IGNORE, as_int
+from .fields import Item, move_spans, pad_values, sure_pad_id
 
 # %% ../../nbs/support/rebatch.ipynb #472cb8fa
 MASK_LIKE = re.compile(r"(attn|att|attention|input|src|pad|padding)?_?masks?")

@@ -116,7 +116,7 @@ def replace_rows(model: Any, tables: Sequence[Tensor], **config: Any) -> None:
             grad = None
             if tensor.grad is not None:
                 grad = torch.zeros_like(data)
-                as_rows(grad)[:len(as_rows(tensor))] = as_rows(tensor.grad.to_dense())
+                as_rows(grad)[:len(as_rows(tensor))] = as_rows(tensor.grad.to_dense())[:len(table)]
             _refill(tensor, data, grad)
         for change in changes:
             setattr(*change)

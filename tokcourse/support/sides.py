@@ -12,7 +12,8 @@ from typing import Any
 
 from torch import Tensor
 
-from .fields import IGNORE, Fields
+from .checks import IGNORE
+from .fields import Fields
 
 # %% ../../nbs/support/sides.ipynb #fa50b72a
 _COUNTS_DIFFERENTLY = ("RoBERTa, BART and their relatives do not count positions from 0, so left padding would change "

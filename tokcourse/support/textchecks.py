@@ -15,8 +15,8 @@ from tokenizers import Tokenizer, models
 from .checks import as_texts
 from .editing import Blueprint, install
 from .findings import Finding, count, found, some
-from .parts import backend_of
-from .patient import Patient, plain_backend
+from .parts import backend_of, plain_backend
+from .patient import Patient
 
 # %% ../../nbs/support/textchecks.ipynb #efe5f42b
 def _words(backend: Tokenizer, text: str) -> list[str]:
@@ -49,7 +49,7 @@ def add_characters(tokenizer: Any, model: Any, texts: Iterable[str]) -> None:
 # %% ../../nbs/support/textchecks.ipynb #ae4863ed
 def split_texts(tokenizer: Any, texts: Iterable[str], length: int) -> list[str]:
     "`texts`, each halved again and again, at a space if one is near, until no part has over `length` tokens."
-    backend = plain_backend(backend_of(tokenizer), list(tokenizer.added_tokens_decoder.values()))
+    backend = plain_backend(backend_of(tokenizer))
 
     def parts(text: str) -> list[str]:
         if len(text) < 2 or len(backend.encode(text)) <= length:

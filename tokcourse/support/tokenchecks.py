@@ -16,8 +16,8 @@ from tokenizers import AddedToken, Tokenizer, models
 from .added import Added, AddedTokens
 from .bytetable import spell
 from .findings import Finding, count, found, some
-from .parts import part_name
-from .patient import Patient, plain_backend
+from .parts import missing_unknown, part_name, plain_backend
+from .patient import Patient
 from .writing import is_unspaced
 
 # %% ../../nbs/support/tokenchecks.ipynb #c7aa69e6
@@ -44,6 +44,12 @@ def check_class(patient: Patient) -> Iterator[Finding]:
     elif foreign and len(odd := [token for token in vocab if token.startswith(marks)]) > max(len(vocab) / 20, 50):
         fault = f"can never produce {len(odd):,} of its tokens, such as {min(odd, key=vocab.__getitem__)!r}"
     else:
+        if unknown := missing_unknown(patient.backend):
+            own = next((token for token in ("[UNK]", "<unk>") if patient.backend.model.token_to_id(token) is not None),
+                       min(vocab, key=vocab.__getitem__))
+            yield found("unknown-missing", f"The unknown token, {unknown!r:.60}, is not in the vocabulary, so any "
+                        "word that cannot be spelled raises an error.",
+                        f"tokenizer.unk_token = tokenizer.backend_tokenizer.model.unk_token = {own!r}")
         return
     yield found("wrong-class", f"This {type(tokenizer).__name__} {fault}. It was given another family's files, and "
                 "text will be dropped or become unknown.",

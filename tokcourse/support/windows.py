@@ -17,15 +17,15 @@ from torch import Tensor
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from .batches import batches
-from .checks import as_int, as_texts
-from .parts import backend_of, settings_kept
+from .checks import IGNORE, as_int, as_texts
+from .parts import backend_of, id_count, settings_kept
 from .positions import usable_positions
 from .rows import as_rows, vocab_tensors
 
 # %% ../../nbs/support/windows.ipynb #4b1e7946
 def model_kind(tokenizer: Any, model: Any) -> str:
     "Whether `model` is a `causal` or a `masked` language model. It must have a row for each token of `tokenizer`."
-    size, tensors = max(backend_of(tokenizer).get_vocab().values()) + 1, vocab_tensors(model)
+    size, tensors = id_count(backend_of(tokenizer).get_vocab()), vocab_tensors(model)
     if size > len(tensors.inputs):
         raise ValueError(f"The tokenizer has {size:,} ids but the model has {len(tensors.inputs):,} rows. If you added "
                          "tokens, call fit_embeddings(tokenizer, model) first.")
@@ -66,7 +66,7 @@ def overlapping(ids: list[int], start: int, size: int) -> Iterator[tuple[list[in
     while done < len(ids):
         first = max(0, done - size // 2)
         window = ids[first:first + size]
-        yield [start, *window[:-1]], [-100] * (done - first) + window[done - first:]
+        yield [start, *window[:-1]], [IGNORE] * (done - first) + window[done - first:]
         done = first + len(window)
 
 # %% ../../nbs/support/windows.ipynb #f0504b50
@@ -96,7 +96,7 @@ Example = tuple[list[int], list[int]]  # inputs, and at each place the id to pre
 
 
 def _masked(ids: list[int], tokenizer: Any, frame: list[int], cut: int, chance: random.Random) -> Example:
-    inputs, targets = [*frame[:cut], *ids, *frame[cut:]], [-100] * (len(ids) + len(frame))
+    inputs, targets = [*frame[:cut], *ids, *frame[cut:]], [IGNORE] * (len(ids) + len(frame))
     for place in chance.sample(range(cut, cut + len(ids)), max(1, round(0.15 * len(ids)))):
         inputs[place], targets[place] = tokenizer.mask_token_id, inputs[place]
     return inputs, targets
@@ -137,4 +137,4 @@ def training_batches(tokenizer: Any, model: Any, texts: Iterable[str], steps: in
 
 def ids_in(plan: list[list[Example]]) -> Iterator[int]:
     "Each id of the text in the batches of `plan`: the target where there is one, and otherwise the input."
-    return (i if target == -100 else target for example in chain(*plan) for i, target in zip(*example))
+    return (i if target == IGNORE else target for example in chain(*plan) for i, target in zip(*example))
