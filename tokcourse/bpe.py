@@ -70,14 +70,16 @@ class Tape:
     "All the `words` end to end. Each place has a symbol, its word's count as a weight, and links to both neighbours."
 
     def __init__(self, words: Mapping[Any, int]) -> None:
-        lengths = np.fromiter(map(len, words), int)
-        self.symbols = np.insert(np.fromiter(chain.from_iterable(words), int), np.append(0, lengths.cumsum()), GAP)
-        self.weights = np.repeat([0, *words.values()], np.append(1, lengths + 1))
-        self.before, self.after = np.arange(len(self.symbols)) - 1, np.arange(len(self.symbols)) + 1
+        symbols = [GAP]
+        for word in words:
+            symbols += [*word, GAP]
+        self.symbols = np.array(symbols)
+        self.weights = np.repeat([0, *words.values()], [1, *(len(word) + 1 for word in words)])  # values, and how often
+        self.before, self.after = np.arange(len(symbols)) - 1, np.arange(len(symbols)) + 1
 
 # %% ../nbs/03_bpe.ipynb #7d58c94f
 def merge_at(tape: Tape, places: np.ndarray, new: np.ndarray) -> np.ndarray:
-    "Merge the pair at each of `places` into its `new` symbol. Returns every place whose pair has changed, once."
+    "Merge the pair at each of `places` into its `new` symbol. Returns the places that it disturbed, each once."
     absorbed = tape.after[places]
     following = tape.after[absorbed]
     tape.symbols[places], tape.symbols[absorbed] = new, GAP
@@ -95,29 +97,30 @@ def group_by_pair(tape: Tape, places: np.ndarray) -> tuple[np.ndarray, np.ndarra
     order = keys.argsort()
     return places[has_pair][order], np.diff(keys[order], prepend=-1) != 0
 
-# %% ../nbs/03_bpe.ipynb #01a10b4a
+# %% ../nbs/03_bpe.ipynb #6d932549
 class PairIndex:
     "A row for each pair on a `tape`, with its `left` and `right` symbols, its `count` and its `places`."
 
     def __init__(self, tape: Tape) -> None:
-        size = len(tape.symbols)  # a place has one pair at first, and merging it makes two more at most
-        self.left, self.right, self.count = np.zeros((3, 3 * size), int)
-        self.tape, self.row_at, self.places = tape, np.zeros(size, int), [np.arange(0)]  # row 0 stands for no pair
+        size = len(tape.symbols)
+        room = 3 * size  # a place has one pair at first, and merging it makes two more at most
+        self.left, self.right, self.count = (np.zeros(room, int) for _ in range(3))
+        self.tape, self.row_at, self.places = tape, np.zeros(size, int), [np.array([])]  # row 0 stands for no pair
         self.refile(np.arange(size - 1))
 
     def refile(self, changed: np.ndarray) -> None:
         "Move the `changed` places from their old rows to new ones."
-        tape, first_row = self.tape, len(self.places)
-        np.subtract.at(self.count, self.row_at[changed], tape.weights[changed])  # like -=, for rows that repeat
+        tape = self.tape
+        np.subtract.at(self.count, self.row_at[changed], tape.weights[changed])  # count[rows] -= weights, one by one
+        self.row_at[changed] = 0
+
         places, is_first = group_by_pair(tape, changed)
         starts = np.flatnonzero(is_first)
-        rows = slice(first_row, first_row + len(starts))
-        self.row_at[changed] = 0
-        self.row_at[places] = first_row + is_first.cumsum() - 1
+        self.newest = rows = len(self.places) + np.arange(len(starts))
+        self.row_at[places] = rows[is_first.cumsum() - 1]
         self.left[rows], self.right[rows] = tape.symbols[places[starts]], tape.symbols[tape.after[places[starts]]]
-        self.count[rows] = np.add.reduceat(tape.weights[places], starts)  # the sum of each group
+        self.count[rows] = np.add.reduceat(tape.weights[places], starts)
         self.places += [places[start:end] for start, end in pairwise([*starts.tolist(), len(places)])]
-        self.newest = np.arange(rows.start, rows.stop)
 
 # %% ../nbs/03_bpe.ipynb #84dbdae0
 def mergeable(index: PairIndex, row: int) -> np.ndarray:
@@ -272,7 +275,10 @@ class WordByWord(Vocabulary[Piece]):
     def _encode(self, text: str, allow_special: bool, ids_of: Callable[[str], Iterable[int]]) -> list[int]:
         ids: list[int] = []
         for part in self.added.cut(as_text(text), allow_special):
-            for more in [[part]] if isinstance(part, int) else map(ids_of, self.words(part, not ids)):
+            if isinstance(part, int):  # a special token
+                ids.append(part)
+                continue
+            for more in map(ids_of, self.words(part, first=not ids)):
                 ids += more
         return ids
 

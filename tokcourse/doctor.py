@@ -25,7 +25,7 @@ from .support.findings import Finding, Report, count, found, some
 from .support.newtokens import fitted_after, old_pieces
 from .support.parts import backend_of, id_count, plain_backend
 from .support.patient import Patient
-from .support.rows import as_rows, check_resizable, replace_rows, vocab_tensors
+from .support.rows import as_rows, check_resizable, most_rows, replace_rows, vocab_tensors
 
 # %% ../nbs/14_doctor.ipynb #4f9321fe
 def check_matrix(patient: Patient) -> Iterator[Finding]:
@@ -94,14 +94,16 @@ def diagnose(tokenizer: Any, model: Any = None, batch: Any = None, optimizer: An
 # %% ../nbs/14_doctor.ipynb #0394863b
 def _restarted(tokenizer: Any, tables: list[Tensor], ids: set[int], rows: int) -> Iterator[Tensor]:
     "Copies of `tables` with `rows` rows, in which `ids` and the rows that were missing are fresh."
-    known = max(set(range(min(len(tokenizer), rows, *map(len, tables)))) - ids, default=-1) + 1
-    if not known:
+    with_rows = range(min(len(tokenizer), *map(len, tables)))
+    if not (trusted := set(with_rows) - ids):
         raise ValueError("ids holds every token, which leaves no rows to make the new ones from.")
+    known = max(trusted) + 1
     for old in tables:
         wanted = sorted({*ids, *range(len(old), rows)})
         table = nn.functional.pad(old, (0, 0, 0, rows - len(old)))
         table[wanted] = 0
-        table[wanted] = new_rows(table[:known], old_pieces(tokenizer, wanted, known, without=ids & set(range(known))))
+        pieces = old_pieces(tokenizer, wanted, known, without={i for i in ids if i < known})
+        table[wanted] = new_rows(table[:known], pieces)
         yield table
 
 # %% ../nbs/14_doctor.ipynb #4088778f
@@ -116,13 +118,9 @@ def restart_rows(tokenizer: Any, model: Any, ids: Iterable[int]) -> None:
     "Overwrite the rows of `ids` in `model`, in place, with ones made from their old pieces. Tables grow if need be."
     chosen = set(as_ids(ids, id_count(backend_of(tokenizer).get_vocab())))
     check_resizable(model)
-    _restart(tokenizer, model, chosen, max(_most_rows(model), max(chosen, default=-1) + 1))
+    _restart(tokenizer, model, chosen, max(most_rows(model), max(chosen, default=-1) + 1))
 
-
-def _most_rows(model: Any) -> int:
-    return max(len(as_rows(tensor)) for tensor in vocab_tensors(model))
-
-# %% ../nbs/14_doctor.ipynb #74bbfa71
+# %% ../nbs/14_doctor.ipynb #0e46b273
 def redo_tokens(tokenizer: Any, model: Any, tokens: Iterable[str]) -> None:
     """Take the added `tokens` out of `tokenizer` and add them with `add_tokens`, in place. `model` may be None.
 
@@ -138,7 +136,7 @@ def redo_tokens(tokenizer: Any, model: Any, tokens: Iterable[str]) -> None:
     rows = len(trial)
     if model is not None:
         check_resizable(model)
-        rows = max(rows, _most_rows(model)) if _most_rows(model) > len(tokenizer) else rows  # spare rows stay
+        rows = max(rows, most_rows(model)) if most_rows(model) > len(tokenizer) else rows  # spare rows stay
     install(tokenizer, model, trial.backend_tokenizer,
             fit=lambda: _restart(tokenizer, model, set(range(start, len(trial))), rows))
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAX_WORD', 'MAX_PIECE', 'WORD_PATTERN', 'Trie', 'edges', 'viterbi', 'Nodes', 'find_seeds', 'Lattice', 'expect',
-           'maximise', 'prune', 'fit', 'split_marked', 'join_marked', 'find_shares', 'Sampler', 'learn_scores',
+           'maximise', 'prune', 'fit', 'split_marked', 'join_marked', 'find_chances', 'Sampler', 'learn_scores',
            'learn_vocab', 'to_ids', 'Unigram']
 
 # %% ../nbs/05_unigram.ipynb #e5da3d0a
@@ -37,7 +37,10 @@ class Trie:
         for piece, score in scores.items():
             entry: list[Any] = [None, self.root]
             for depth, char in enumerate(piece):
-                entry = entry[1].get(char) or entry[1].setdefault(char, [-inf if depth else self.unknown, {}])
+                branches = entry[1]
+                if char not in branches:
+                    branches[char] = [-inf if depth else self.unknown, {}]
+                entry = branches[char]
             entry[0] = score
 
 # %% ../nbs/05_unigram.ipynb #000c8689
@@ -177,30 +180,30 @@ def join_marked(pieces: list[str]) -> str:
     return "".join(pieces).replace("▁", " ").removeprefix(" ")
 
 # %% ../nbs/05_unigram.ipynb #2acd7323
-def find_shares(word: str, trie: Trie, alpha: float) -> list[list[tuple[int, float]]]:
-    "For each node of `word`, `(start, share)` for each edge that ends there. The first edge's share is 1."
+def find_chances(word: str, trie: Trie, alpha: float) -> list[list[tuple[int, float]]]:
+    "For each node of `word`, `(start, chance)` for each edge that ends there. The first edge's chance is 1."
     forward = [0.0] + [-inf] * len(word)
-    shares: list[list[tuple[int, float]]] = [[] for _ in forward]
+    chances: list[list[tuple[int, float]]] = [[] for _ in forward]
     for start, end, score in edges(word, trie):
         brought = forward[start] + (max(alpha, 1) if score == trie.unknown else alpha) * score
         high, low = max(brought, forward[end]), min(brought, forward[end])
         forward[end] = high + log(1 + exp(low - high))  # adds two probabilities that are stored as logs
-        shares[end].append((start, exp(brought - forward[end])))
-    return shares
+        chances[end].append((start, exp(brought - forward[end])))
+    return chances
 
 # %% ../nbs/05_unigram.ipynb #7d43b7da
 class Sampler:
     "Draws segmentations over a `trie`, each in proportion to its probability to the power `alpha`."
 
     def __init__(self, trie: Trie, alpha: float) -> None:
-        self.alpha, self.shares = alpha, WordCache(partial(find_shares, trie=trie, alpha=alpha), limit=500_000)
+        self.alpha, self.chances = alpha, WordCache(partial(find_chances, trie=trie, alpha=alpha), limit=500_000)
 
     def cut(self, rng: random.Random, word: str) -> list[str]:
         "One segmentation of `word`, with random numbers from `rng`."
-        shares, pieces, end = self.shares[word], [], len(word)
+        chances, pieces, end = self.chances[word], [], len(word)
         while end:
-            for start, share in reversed(shares[end]):
-                if rng.random() < share:
+            for start, chance in reversed(chances[end]):
+                if rng.random() < chance:
                     pieces.append(word[start:end])
                     end = start
                     break
