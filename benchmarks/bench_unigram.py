@@ -44,7 +44,7 @@ def race_training(data: str, texts: list[str], with_sampling: bool) -> Iterator[
                 ours.sample("", alpha=1)  # another alpha empties the cache
             return [ours.sample(text) for text in part]
 
-        for job, cold in ("Unigram.sample", True), ("Unigram.sample, warm cache", False):
+        for job, cold in ("Unigram.sample", True), ("Unigram.sample, a second pass", False):
             yield race(job, f"{len(part):,} lines", partial(sample, cold), "sentencepiece",
                        lambda: [theirs.encode(text, enable_sampling=True, alpha=0.5) for text in part],
                        lambda a, b: list(map(ours.decode, a)) == theirs.decode(b))

@@ -52,6 +52,8 @@ def test_low_ids_do_not_spoil_the_other_rows(fresh, name):
     table(model)[new] = 0
     restart_rows(tokenizer, model, [0, 1, tokenizer.unk_token_id, 2500, *range(len(fresh(name)), len(tokenizer))])
     assert is_near_its_pieces(model, new, pieces)
+    restart_rows(tokenizer, model, range(1, len(tokenizer)))  # even the unknown token
+    assert table(model).isfinite().all()
 
 
 @pytest.mark.slow

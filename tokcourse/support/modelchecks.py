@@ -139,7 +139,8 @@ def odd_rows(patient: Patient) -> tuple[dict[int, float], dict[int, str]]:
 # %% ../../nbs/support/modelchecks.ipynb #c5055a22
 def check_rows(patient: Patient) -> Iterator[Finding]:
     "New rows that the model cannot tell apart, that say nothing about their token, or that will never train."
-    sums = [table[:patient.size].sum(1, dtype=torch.float32) for table in patient.tables]
+    sums = [torch.cat([part.sum(1, dtype=torch.float32) for part in table[:patient.size].split(4096)])
+            for table in patient.tables]  # in parts, or half precision would be copied whole
     if broken := sorted({i for total in sums for i in (~total.isfinite()).nonzero()[:, 0].tolist()}):
         yield found("rows-not-finite", f"The rows of {some(map(patient.name, broken))} hold NaN or infinity, which "
                     "spreads to every output that they touch.", _restart(patient, broken))

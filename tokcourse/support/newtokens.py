@@ -70,8 +70,9 @@ def _model_before(backend: Tokenizer, known: int, without: Set[int]) -> Any:
         return backend.model
     model = json.loads(Tokenizer(backend.model).to_str())["model"]
     if model["type"] == "Unigram":  # its ids are places in a list, so a piece stays, with a score that never wins
-        model["vocab"] = [(piece, -1e9 if i in without else score) for i, (piece, score) in enumerate(model["vocab"])
-                          if i < known or i == model["unk_id"]]
+        listed = model["vocab"][:max(known, (model["unk_id"] or 0) + 1)]
+        model["vocab"] = [(piece, -1e9 if i in without or i >= known else score)
+                          for i, (piece, score) in enumerate(listed)]
     else:
         model["vocab"] = kept = {token: i for token, i in model["vocab"].items()
                                  if i < known and i not in without or token == model["unk_token"]}
