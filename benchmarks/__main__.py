@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
@@ -22,8 +23,8 @@ def read_corpora(folder: Path | None) -> Corpora:
 def amount(value: float | None, unit: str) -> str:
     if value is None:
         return ""
-    if unit == "s" and value < 1:
-        return f"{value * 1e6:.3g} µs" if value < 1e-3 else f"{value * 1e3:.3g} ms"
+    if unit == "s" and value < 0.9995:
+        return f"{value * 1e6:.3g} µs" if value < 0.9995e-3 else f"{value * 1e3:.3g} ms"
     return f"{value:,.0f} {unit}" if value >= 1000 else f"{value:.3g} {unit}"
 
 
@@ -37,6 +38,11 @@ def row(result: Result) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def run_area(area: str, folder: Path | None) -> None:
+    for result in import_module(f"benchmarks.bench_{area}").run(read_corpora(folder)):
+        print(row(result), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("areas", nargs="*", metavar="AREA", help=f"any of {', '.join(AREAS)}; default: all")
@@ -45,11 +51,10 @@ def main() -> None:
     if unknown := set(args.areas) - set(AREAS):
         parser.error(f"no benchmark for {', '.join(sorted(unknown))}; choose from {', '.join(AREAS)}")
     os.environ.update(TOKENIZERS_PARALLELISM="false", TQDM_DISABLE="1")
-    texts = read_corpora(args.texts)
-    print("| Job | Input | tokcourse | Peer | Peer's figure | Ratio | Target |\n" + "| --- " * 7 + "|")
-    for area in args.areas or AREAS:
-        for result in import_module(f"benchmarks.bench_{area}").run(texts):
-            print(row(result), flush=True)
+    print("| Job | Input | tokcourse | Peer | Peer's figure | Ratio | Target |\n" + "| --- " * 7 + "|", flush=True)
+    for area in args.areas or AREAS:  # each in a new process, because a well-used heap slows the Rust libraries
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(run_area, area, args.texts).result()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 Corpora = dict[str, list[str]]
-BUDGET = 2.0  # seconds spent on repeats of one comparison, after the first run of each side
+BUDGET = 3.0  # seconds spent on repeats of one comparison, after the first run of each side
 
 
 @dataclass(frozen=True)

@@ -201,8 +201,10 @@ def apply_merges(word: Iterable[int], ranks: Mapping[Pair, int], results: Sequen
     pair_ranks = list(map(rank_of, pairwise(symbols), repeat(NEVER)))
     while (best := min(pair_ranks)) != NEVER:
         i, new = pair_ranks.index(best), results[best]
-        symbols[i:i + 2] = [new]
-        pair_ranks[i - 1:i + 2] = rank_of((symbols[i - 1], new), NEVER), rank_of((new, symbols[i + 1]), NEVER)
+        symbols[i] = new
+        del symbols[i + 1], pair_ranks[i]
+        pair_ranks[i - 1] = rank_of((symbols[i - 1], new), NEVER)
+        pair_ranks[i] = rank_of((new, symbols[i + 1]), NEVER)
     return symbols[1:-1]
 
 # %% ../nbs/03_bpe.ipynb #32886e14

@@ -196,7 +196,7 @@ class Sampler:
     "Draws segmentations over a `trie`, each in proportion to its probability to the power `alpha`."
 
     def __init__(self, trie: Trie, alpha: float) -> None:
-        self.alpha, self.chances = alpha, WordCache(partial(find_chances, trie=trie, alpha=alpha), limit=500_000)
+        self.alpha, self.chances = alpha, WordCache(partial(find_chances, trie=trie, alpha=alpha), limit=1_000_000)
 
     def cut(self, rng: random.Random, word: str) -> list[str]:
         "One segmentation of `word`, with random numbers from `rng`."
