@@ -3,6 +3,7 @@
 Each job runs once, in a forked process. Its memory is the rise in that process's peak resident memory.
 """
 
+import gc
 import multiprocessing
 import os
 import random
@@ -34,6 +35,7 @@ def measure(job: Job) -> tuple[float, float]:
     results = context.SimpleQueue()
 
     def timed() -> None:
+        gc.freeze()  # or one collection would copy every page that the parent shares with us
         memory, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
         job()
         results.put((time.perf_counter() - start, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory) / 1e3))
