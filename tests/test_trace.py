@@ -195,7 +195,9 @@ def test_looking_runs_nothing():
     assert not ran
 
 
-def test_classes_in_a_notebook(monkeypatch):
+@pytest.mark.parametrize("main_file", [None, __file__], ids=["kernel", "shell started by a script"])
+def test_classes_in_a_notebook(monkeypatch, main_file):
+    monkeypatch.setattr("__main__.__file__", main_file, raising=False)
     namespace = {"__name__": "__main__"}
     for number, cell in enumerate(["class A:\n    def f(self): ...\n", "\nclass B(A):\n    size = 1\n"]):
         file = f"<ipython-input-{number}>"

@@ -161,7 +161,7 @@ def _class_statement(cls: type) -> tuple[str, ast.ClassDef] | None:
         return next(((module_file, node) for node in nodes if _first_line(node) == first), None)
     cells = [file for file in reversed(list(linecache.cache)) if cls.__module__ == "__main__"
              and short_path(file) == "<cell>"]
-    files = [module_file] if module_file and module_file.endswith(".py") else cells
+    files = [module_file, *cells] if module_file and module_file.endswith(".py") else cells
     return next(((file, node) for file in files for node in reversed(named(file))), None)
 
 
