@@ -1126,6 +1126,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'tokcourse/support/tokenchecks.py'),
                                                'tokcourse.support.tokenchecks._Trial.old_keeps_spaces': ( 'support/tokenchecks.html#_trial.old_keeps_spaces',
                                                                                                           'tokcourse/support/tokenchecks.py'),
+                                               'tokcourse.support.tokenchecks._check_unknown': ( 'support/tokenchecks.html#_check_unknown',
+                                                                                                 'tokcourse/support/tokenchecks.py'),
                                                'tokcourse.support.tokenchecks._detached': ( 'support/tokenchecks.html#_detached',
                                                                                             'tokcourse/support/tokenchecks.py'),
                                                'tokcourse.support.tokenchecks._is_chinese': ( 'support/tokenchecks.html#_is_chinese',

@@ -97,13 +97,13 @@ def _restarted(tokenizer: Any, tables: list[Tensor], ids: set[int], rows: int) -
     with_rows = range(min(len(tokenizer), *map(len, tables)))
     if not (trusted := set(with_rows) - ids):
         raise ValueError("ids holds every token, which leaves no rows to make the new ones from.")
-    known = max(trusted) + 1
+    known, needed = max(trusted) + 1, sorted({*ids, *range(min(map(len, tables)), rows)})
+    pieces = dict(zip(needed, old_pieces(tokenizer, needed, known, without={i for i in ids if i < known})))
     for old in tables:
         wanted = sorted({*ids, *range(len(old), rows)})
         table = nn.functional.pad(old, (0, 0, 0, rows - len(old)))
         table[wanted] = 0
-        pieces = old_pieces(tokenizer, wanted, known, without={i for i in ids if i < known})
-        table[wanted] = new_rows(table[:known], pieces)
+        table[wanted] = new_rows(table[:known], [pieces[i] for i in wanted])
         yield table
 
 # %% ../nbs/14_doctor.ipynb #4088778f
@@ -136,7 +136,8 @@ def redo_tokens(tokenizer: Any, model: Any, tokens: Iterable[str]) -> None:
     rows = len(trial)
     if model is not None:
         check_resizable(model)
-        rows = max(rows, most_rows(model)) if most_rows(model) > len(tokenizer) else rows  # spare rows stay
+        if (had := most_rows(model)) > len(tokenizer):  # spare rows stay
+            rows = max(rows, had)
     install(tokenizer, model, trial.backend_tokenizer,
             fit=lambda: _restart(tokenizer, model, set(range(start, len(trial))), rows))
 

@@ -144,7 +144,8 @@ def _quotes_cells(path: Path, encoding: str, heading: _Row) -> bool:
     reader, joined, tabs = csv.reader(body(), delimiter="\t", strict=True), 0, len(heading.cells) - 1
     try:
         for number, _ in enumerate(reader, 1):
-            joined = joined or (reader.line_num > number) * number
+            if not joined and reader.line_num > number:  # the first row that takes several lines
+                joined = number
     except csv.Error:
         return False
     if joined and tabs and path.suffix.lower() == ".tsv" and all(

@@ -115,13 +115,14 @@ def odd_rows(patient: Patient) -> tuple[dict[int, float], dict[int, str]]:
     "The new ids whose rows are the same, with the distance, and those that look untrained, with the reason."
     twins: dict[int, float] = {}
     untrained: dict[int, str] = {}
+    candidates = maybe_new(patient.tokenizer) if patient.tables else []
     for table in patient.tables:
         stop = min(len(table), patient.size)
         old = table[:min(stop, patient.tokenizer.vocab_size)]
         old = old[::len(old) // 2000 + 1].float()
         mean, length = old.mean(0), old.norm(dim=1).median()
         spread = (old - mean).norm(dim=1).median()
-        ids = sorted({*(i for i in maybe_new(patient.tokenizer) if i < stop), *_equal_tail(table, stop, spread / 200)})
+        ids = sorted({*(i for i in candidates if i < stop), *_equal_tail(table, stop, spread / 200)})
         rows = table[ids].float()
         for a, b, gap in zip(ids, ids[1:], rows.diff(dim=0).norm(dim=1).tolist()):
             if gap < spread / 200:

@@ -32,6 +32,15 @@ def suitable_class(folder: str) -> str:
     return "BertTokenizer" if Path(folder, "vocab.txt").is_file() else "AutoTokenizer"
 
 
+def _check_unknown(patient: Patient) -> Iterator[Finding]:
+    if unknown := missing_unknown(patient.backend):
+        own = next((token for token in ("[UNK]", "<unk>") if patient.backend.model.token_to_id(token) is not None),
+                   min(patient.vocab, key=patient.vocab.__getitem__))
+        yield found("unknown-missing", f"The unknown token, {unknown!r:.60}, is not in the vocabulary, so any "
+                    "word that cannot be spelled raises an error.",
+                    f"tokenizer.unk_token = tokenizer.backend_tokenizer.model.unk_token = {own!r}")
+
+
 def check_class(patient: Patient) -> Iterator[Finding]:
     "A tokenizer without a vocabulary, or with that of another family."
     tokenizer, vocab = patient.tokenizer, patient.vocab
@@ -44,12 +53,7 @@ def check_class(patient: Patient) -> Iterator[Finding]:
     elif foreign and len(odd := [token for token in vocab if token.startswith(marks)]) > max(len(vocab) / 20, 50):
         fault = f"can never produce {len(odd):,} of its tokens, such as {min(odd, key=vocab.__getitem__)!r}"
     else:
-        if unknown := missing_unknown(patient.backend):
-            own = next((token for token in ("[UNK]", "<unk>") if patient.backend.model.token_to_id(token) is not None),
-                       min(vocab, key=vocab.__getitem__))
-            yield found("unknown-missing", f"The unknown token, {unknown!r:.60}, is not in the vocabulary, so any "
-                        "word that cannot be spelled raises an error.",
-                        f"tokenizer.unk_token = tokenizer.backend_tokenizer.model.unk_token = {own!r}")
+        yield from _check_unknown(patient)
         return
     yield found("wrong-class", f"This {type(tokenizer).__name__} {fault}. It was given another family's files, and "
                 "text will be dropped or become unknown.",
